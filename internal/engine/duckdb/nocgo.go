@@ -1,0 +1,26 @@
+//go:build !cgo
+
+package duckdb
+
+import (
+	"context"
+
+	"tideline/internal/engine"
+	"tideline/internal/fault"
+)
+
+// Available is whether this build has DuckDB.
+const Available = false
+
+var errAbsent = fault.New(fault.SourceUnavailable,
+	"this build of Tideline lacks DuckDB, so it has no duckdb: sources, no ref and no /v1/sql").
+	WithHint("Use a trino:// source, or build Tideline with a C compiler and CGO_ENABLED=1.")
+
+// Open reports that this build lacks DuckDB.
+func Open(Config) (engine.Engine, error) { return nil, errAbsent }
+
+// OverTables reports that this build lacks DuckDB.
+func OverTables(Config, []engine.Table) (engine.Engine, error) { return nil, errAbsent }
+
+// Exec reports that this build lacks DuckDB.
+func Exec(context.Context, ...string) error { return errAbsent }
