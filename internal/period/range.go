@@ -1,0 +1,75 @@
+package period
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Range is the half-open span from Start up to End. A zero Start or End is no
+// bound on that side, so the zero Range is all time.
+type Range struct {
+	Start, End time.Time
+}
+
+// Contains reports whether t lies in r.
+func (r Range) Contains(t time.Time) bool {
+	return (r.Start.IsZero() || !t.Before(r.Start)) && (r.End.IsZero() || t.Before(r.End))
+}
+
+// Empty reports whether no time lies in r.
+func (r Range) Empty() bool {
+	return !r.Start.IsZero() && !r.End.IsZero() && !r.Start.Before(r.End)
+}
+
+// Intersect gives what lies in both ranges, which may be Empty.
+func (r Range) Intersect(o Range) Range {
+	if r.Start.IsZero() || !o.Start.IsZero() && o.Start.After(r.Start) {
+		r.Start = o.Start
+	}
+	if r.End.IsZero() || !o.End.IsZero() && o.End.Before(r.End) {
+		r.End = o.End
+	}
+	return r
+}
+
+// In gives the same range with its bounds in zone.
+func (r Range) In(zone *time.Location) Range {
+	if !r.Start.IsZero() {
+		r.Start = r.Start.In(zone)
+	}
+	if !r.End.IsZero() {
+		r.End = r.End.In(zone)
+	}
+	return r
+}
+
+// Outward widens r to whole periods of g.
+func (r Range) Outward(g Grain) Range {
+	return Range{g.Floor(r.Start), g.Ceil(r.End)}
+}
+
+type rangeJSON struct {
+	Start *time.Time `json:"start"`
+	End   *time.Time `json:"end"`
+}
+
+// MarshalJSON writes the bounds in UTC, with null for none.
+func (r Range) MarshalJSON() ([]byte, error) {
+	bound := func(t time.Time) *time.Time {
+		if t.IsZero() {
+			return nil
+		}
+		return new(t.UTC())
+	}
+	return json.Marshal(rangeJSON{bound(r.Start), bound(r.End)})
+}
+
+// UnmarshalJSON reads what MarshalJSON writes. The bounds are in UTC: see In.
+func (r *Range) UnmarshalJSON(data []byte) error {
+	var read struct{ Start, End time.Time }
+	if err := json.Unmarshal(data, &read); err != nil {
+		return err
+	}
+	*r = Range{read.Start.UTC(), read.End.UTC()}
+	return nil
+}
