@@ -1,0 +1,103 @@
+package templates
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"tideline/internal/period"
+)
+
+// The forms in which a column can hold time, besides dates and timestamps.
+const (
+	formText    = "text"
+	formDateInt = "yyyymmdd"
+	formSeconds = "seconds"
+	formMillis  = "millis"
+)
+
+// window is the template function: options are a grain, a form, or both.
+func window(p Params, expr string, options []string) (string, error) {
+	if strings.TrimSpace(expr) == "" {
+		return "", errors.New(`it needs a column or expression, as in window "day"`)
+	}
+	var grain period.Grain
+	var form string
+	for _, option := range options {
+		option = strings.ToLower(option)
+		g, err := period.ParseGrain(option)
+		switch {
+		case err == nil && grain == "":
+			grain = g
+		case form == "" && slices.Contains([]string{formText, formDateInt, formSeconds, formMillis}, option):
+			form = option
+		default:
+			return "", fmt.Errorf("cannot use %.60q: it takes one grain (hour, day, week, month, year) and one form (text, yyyymmdd, seconds, millis)", option)
+		}
+	}
+	if grain == "" {
+		grain = p.Grain
+	}
+	return Predicate(expr, p.Window.Outward(p.Grain), grain, form), nil
+}
+
+// Predicate gives the condition that expr lies in window, rounded outward to
+// grain in the Location of its bounds. A missing bound is left out. The form is
+// "" for a date or timestamp, or text, yyyymmdd, seconds or millis.
+func Predicate(expr string, window period.Range, grain period.Grain, form string) string {
+	window = window.Outward(grain)
+	if grain == period.Hour && form == formDateInt {
+		window = window.Outward(period.Day)
+	}
+	var terms []string
+	if !window.Start.IsZero() {
+		terms = append(terms, bound(expr, ">=", window.Start, grain, form))
+	}
+	if !window.End.IsZero() {
+		terms = append(terms, bound(expr, "<", window.End, grain, form))
+	}
+	if terms == nil {
+		return "(TRUE)"
+	}
+	return "(" + strings.Join(terms, " AND ") + ")"
+}
+
+func bound(expr, operator string, at time.Time, grain period.Grain, form string) string {
+	var value string
+	switch {
+	case form == formText:
+		return textBound(expr, operator, at)
+	case form == formDateInt:
+		value = at.Format(dateIntLayout)
+	case form == formSeconds:
+		value = strconv.FormatInt(at.Unix(), 10)
+	case form == formMillis:
+		value = strconv.FormatInt(at.UnixMilli(), 10)
+	case grain == period.Hour:
+		value = instantLiteral(at)
+	default:
+		value = dateLiteral(at)
+	}
+	return expr + " " + operator + " " + value
+}
+
+// textBound compares ISO text as text, so that the engine can prune. Within a
+// day, text with a space sorts before all text with a T, so an hour needs a
+// range for each; a bare date counts if any of its day is in the window.
+func textBound(expr, operator string, at time.Time) string {
+	// Text cannot tell a repeated hour from its first time round, which takes both.
+	for period.FromWall(at, at.Location()).Before(at) {
+		at = period.Hour.Next(at)
+	}
+	day, hour := at.Format(time.DateOnly), at.Format("15")
+	switch {
+	case period.Day.Floor(at).Equal(at):
+		return expr + " " + operator + " " + quote(day)
+	case operator == "<":
+		return fmt.Sprintf("(%[1]s < '%[2]s %[3]s' OR %[1]s >= '%[2]sT' AND %[1]s < '%[2]sT%[3]s')", expr, day, hour)
+	}
+	return fmt.Sprintf("(%[1]s >= '%[2]sT%[3]s' OR %[1]s >= '%[2]s %[3]s' AND %[1]s < '%[2]sT' OR %[1]s = '%[2]s')", expr, day, hour)
+}
