@@ -126,16 +126,6 @@ func HasWord(sql, name string) bool {
 	return false
 }
 
-// FirstWord returns the first word of sql in capitals, or "" if it has none.
-func FirstWord(sql string, d Dialect) string {
-	for t := range tokens(sql, d) {
-		if t.kind == word {
-			return strings.ToUpper(t.text)
-		}
-	}
-	return ""
-}
-
 // guess prefers DuckDB's rules, which differ on valid Trino SQL only where they leave a comment open.
 func guess(sql string) Dialect {
 	for t := range tokens(sql, DuckDB) {

@@ -80,9 +80,6 @@ func TestWordsAreFoundOutsideQuotesAndComments(t *testing.T) {
 			t.Errorf("HasWord(%q) is not %v", sql, want)
 		}
 	}
-	if got := FirstWord("/* drop */ (with a", Trino); got != "WITH" {
-		t.Errorf("the first word is %q", got)
-	}
 }
 
 func FuzzAnAcceptedQueryCanBeWrapped(f *testing.F) {

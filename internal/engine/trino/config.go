@@ -1,0 +1,136 @@
+package trino
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"tideline/internal/fault"
+)
+
+// Config says where a Trino is and how to sign in. A password, a token or any
+// TLS setting turns TLS on, as does port 443, so no secret travels in the clear.
+type Config struct {
+	URL         string // trino://user@host:port/catalog/schema; all but the host is optional
+	Password    string // overrides one in the URL
+	AccessToken string // a JWT
+
+	TLS        bool
+	CAFile     string // PEM certificates to trust instead of the system's
+	CertFile   string // a PEM client certificate
+	KeyFile    string // its key
+	ServerName string // the name on the server's certificate, if not the URL's host
+
+	// Proxy is an http, https or socks5 URL, or "environment" to follow
+	// HTTPS_PROXY and its kin. Empty means none, whatever the environment says.
+	Proxy string
+	// Session holds session properties, such as query_max_run_time.
+	Session map[string]string
+	// StallTimeout is how long a connection may stay silent; by default a minute.
+	// A working Trino answers every second, however long the query takes.
+	StallTimeout time.Duration
+}
+
+const (
+	clientName   = "tideline"
+	defaultStall = time.Minute
+)
+
+// address is what a source's URL says.
+type address struct {
+	origin          url.URL // the scheme, host and port alone
+	user, password  string
+	catalog, schema string
+}
+
+// badConfig never quotes a URL, which may hold a password.
+func badConfig(message, hint string) error {
+	return fault.New(fault.BadRequest, "%s", message).WithHint("%s", hint)
+}
+
+func (c Config) address() (address, error) {
+	const form = "Write it as trino://user@host:8080/catalog/schema, with any special character percent-encoded."
+	u, err := url.Parse(strings.TrimSpace(c.URL))
+	if err != nil || u.Scheme != "trino" || u.Hostname() == "" || strings.Contains(u.EscapedPath(), "@") || u.Fragment != "" {
+		return address{}, badConfig("the Trino source's URL is malformed", form)
+	}
+	if u.RawQuery != "" {
+		return address{}, badConfig("a Trino source's URL takes no parameters",
+			"Put TLS, password, token, proxy and session settings in the config file.")
+	}
+	a := address{user: u.User.Username()}
+	a.catalog, a.schema, _ = strings.Cut(strings.Trim(u.Path, "/"), "/")
+	if strings.Contains(a.schema, "/") {
+		return address{}, badConfig("the Trino source's URL has more than a catalog and a schema in its path", form)
+	}
+	inURL, _ := u.User.Password()
+	a.password = cmp.Or(c.Password, inURL)
+	switch {
+	case a.password != "" && c.AccessToken != "":
+		return address{}, badConfig("the Trino source has both a password and an access token", "Give one of them.")
+	case a.password != "" && a.user == "":
+		return address{}, badConfig("the Trino source has a password but no user", form)
+	case a.user == "" && c.AccessToken == "" && c.CertFile == "": // those two name the user themselves
+		a.user = clientName
+	}
+	scheme, port := "http", "8080"
+	if c.TLS || u.Port() == "443" || cmp.Or(a.password, c.AccessToken, c.CAFile, c.CertFile, c.ServerName) != "" {
+		scheme, port = "https", "443"
+	}
+	a.origin = url.URL{Scheme: scheme, Host: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port))}
+	return a, nil
+}
+
+func (c Config) tlsConfig() (*tls.Config, error) {
+	config := &tls.Config{ServerName: c.ServerName, MinVersion: tls.VersionTLS12}
+	if c.CAFile != "" {
+		const hint = "Name a file of certificates in PEM form."
+		pem, err := os.ReadFile(c.CAFile)
+		if err != nil {
+			return nil, badConfig("cannot read the Trino source's CA file: "+err.Error(), hint)
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, badConfig("the Trino source's CA file, "+c.CAFile+", holds no certificate", hint)
+		}
+	}
+	if c.CertFile != "" || c.KeyFile != "" {
+		pair, err := tls.LoadX509KeyPair(c.CertFile, cmp.Or(c.KeyFile, c.CertFile))
+		if err != nil {
+			return nil, badConfig("cannot load the Trino source's client certificate: "+err.Error(),
+				"Name both the certificate and its unencrypted key, in PEM form.")
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+// proxy returns the proxy through which origin is reached, or nil.
+func (c Config) proxy(origin *url.URL) (*url.URL, error) {
+	var u *url.URL
+	var err error
+	switch c.Proxy {
+	case "":
+	case "environment":
+		u, err = http.ProxyFromEnvironment(&http.Request{URL: origin})
+	default:
+		u, err = url.Parse(c.Proxy)
+	}
+	if err != nil || u != nil && (u.Hostname() == "" || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" ||
+		!slices.Contains([]string{"http", "https", "socks5", "socks5h"}, u.Scheme)) {
+		return nil, badConfig("the Trino source's proxy is malformed",
+			`Write it as http://host:3128, https://host:3128 or socks5://host:1080, or as "environment".`)
+	}
+	return u, nil
+}
+
+func basic(user, password string) string {
+	return base64.StdEncoding.EncodeToString([]byte(user + ":" + password))
+}

@@ -1,0 +1,190 @@
+// Package trino runs queries on Trino. trino-go-client speaks the protocol,
+// while the rows and statistics are read from the replies as they pass, since
+// the driver's own are not exact. It knows nothing of definitions or the cache.
+package trino
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	driver "github.com/trinodb/trino-go-client/trino"
+
+	"tideline/internal/engine"
+	"tideline/internal/fault"
+	"tideline/internal/sqltext"
+	"tideline/internal/table"
+)
+
+// Engine is one Trino, as an engine.Engine.
+type Engine struct {
+	link    *link
+	session map[string]string
+}
+
+var _ engine.Engine = (*Engine)(nil)
+
+// Open checks the configuration. It makes no connection.
+func Open(c Config) (*Engine, error) {
+	l, err := newLink(c)
+	if err != nil {
+		return nil, err
+	}
+	e := &Engine{link: l, session: maps.Clone(c.Session)}
+	if _, err := e.connector(time.UTC, nil); err != nil {
+		return nil, badConfig("the Trino source's session properties are malformed: "+l.redact(err.Error()),
+			"Give each as a name and a value, such as query_max_run_time: 2h.")
+	}
+	return e, nil
+}
+
+// OpenDB returns a handle that can write, in UTC. It is for loading the demo's tables alone.
+func OpenDB(c Config) (*sql.DB, error) {
+	e, err := Open(c)
+	if err != nil {
+		return nil, err
+	}
+	connector, err := e.connector(time.UTC, nil)
+	if err != nil {
+		return nil, err
+	}
+	return sql.OpenDB(connector), nil
+}
+
+// Close drops the idle connections.
+func (e *Engine) Close() error {
+	e.link.transport.CloseIdleConnections()
+	return nil
+}
+
+func (e *Engine) connector(zone *time.Location, extra map[string]string) (*driver.Connector, error) {
+	session := map[string]string{}
+	maps.Copy(session, extra)
+	maps.Copy(session, e.session)
+	return driver.NewConnector(&driver.Config{
+		ServerURI:              e.link.origin.String(),
+		HTTPClient:             &http.Client{Transport: e.link},
+		Source:                 clientName,
+		Catalog:                e.link.catalog,
+		Schema:                 e.link.schema,
+		TimeZone:               zone.String(),
+		SessionProperties:      session,
+		DisableExplicitPrepare: true, // it would put the SQL in a header
+		// The caller's context sets the time limit, not the driver's ten hours.
+		QueryTimeout: new(365 * 24 * time.Hour),
+		// About five seconds, to ride out a blip. Longer retries are the caller's, who counts their cost.
+		RequestRetryMaxAttempts: new(8),
+		RequestRetryTimeout:     new(min(15*time.Second, 2*e.link.stall)),
+	})
+}
+
+// Describe implements engine.Engine.
+func (e *Engine) Describe(ctx context.Context, q engine.Query) ([]table.Column, error) {
+	query, err := sqltext.Single(q.SQL, sqltext.Trino)
+	if err != nil {
+		return nil, err
+	}
+	columns, _, err := e.describe(ctx, query, q.Zone)
+	if err != nil {
+		return nil, err
+	}
+	return newDecoder(columns).columns, nil
+}
+
+// describe also proves that the text is a query, since nothing else parses inside WITH.
+func (e *Engine) describe(ctx context.Context, query string, zone *time.Location) ([]column, engine.Stats, error) {
+	var columns []column
+	s := statement{before: "WITH tideline_query AS (", query: query, after: ") SELECT * FROM tideline_query LIMIT 0", zone: zone}
+	stats, err := e.execute(ctx, s, func(p page) error {
+		if columns != nil {
+			return nil
+		}
+		return e.readColumns(p, &columns)
+	})
+	if err == nil && len(columns) == 0 {
+		err = e.explain(errProtocol, s)
+	}
+	// Nothing is scanned, so the cost is known even if the connection broke.
+	return columns, engine.Stats{ID: stats.ID, Known: true, CPU: stats.CPU}, err
+}
+
+func (e *Engine) readColumns(p page, columns *[]column) error {
+	if p.Columns != nil && json.Unmarshal(p.Columns, columns) != nil {
+		return e.explain(errProtocol, statement{})
+	}
+	return nil
+}
+
+// Run implements engine.Engine.
+func (e *Engine) Run(ctx context.Context, q engine.Query, sink engine.Sink) (engine.Stats, error) {
+	query, err := sqltext.Single(q.SQL, sqltext.Trino)
+	if err != nil {
+		return engine.Stats{Known: true}, err
+	}
+	columns, stats, err := e.describe(ctx, query, q.Zone)
+	if err != nil {
+		return stats, err
+	}
+	d := newDecoder(columns)
+	if err := sink.Columns(slices.Clone(d.columns)); err != nil {
+		return engine.Stats{Known: true}, err
+	}
+	var actual []column
+	var watched engine.Stats
+	return e.execute(ctx, fetch(query, columns, q.Zone), func(p page) error {
+		if stats := p.stats(); q.Watch != nil && stats != watched {
+			watched = stats
+			if err := q.Watch(stats); err != nil {
+				return err
+			}
+		}
+		if actual == nil {
+			if err := e.readColumns(p, &actual); err != nil {
+				return err
+			}
+			if actual != nil && !slices.EqualFunc(columns, actual, sameType) {
+				return transient(fault.New(fault.SourceUnavailable, "the query's columns changed while it was starting").
+					WithHint("Try again."))
+			}
+		}
+		if p.data == nil {
+			return nil
+		}
+		return d.rows(p.data, func(r table.Row) error {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			return sink.Row(r)
+		})
+	})
+}
+
+func sameType(described, actual column) bool {
+	return described.Type == actual.Type || described.Signature.lossy()
+}
+
+// fetch is the statement that reads a query's rows: the query itself, unless a column needs rewriting.
+func fetch(query string, columns []column, zone *time.Location) statement {
+	s := statement{query: query, zone: zone, guarded: true}
+	if !slices.ContainsFunc(columns, func(c column) bool { return c.Signature.lossy() }) {
+		return s
+	}
+	names, exact := make([]string, len(columns)), make([]string, len(columns))
+	for i, c := range columns {
+		names[i] = fmt.Sprintf("c%d", i)
+		exact[i] = c.Signature.exact(names[i], 0)
+	}
+	s.before = "WITH tideline_query (" + strings.Join(names, ", ") + ") AS ("
+	s.after = ") SELECT " + strings.Join(exact, ", ") + " FROM tideline_query"
+	if sqltext.HasWord(query, "ORDER") {
+		// Rows without a key are numbered as they come, and Trino drops an inner ORDER BY by default.
+		s.session = map[string]string{"skip_redundant_sort": "false"}
+	}
+	return s
+}
