@@ -1,0 +1,90 @@
+package queries
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// aspect is a field's effective value, in a spelling that is the same for equal meanings.
+type aspect struct{ field, value string }
+
+// meaning lists what the rows mean, retention aside.
+func (s *Spec) meaning() []aspect {
+	d := s.Definition
+	vars := []byte("{}")
+	if len(d.Vars) > 0 {
+		vars, _ = json.Marshal(d.Vars) // they hold only what JSON can
+	}
+	// Durations that are equal, such as 1w and 7d, lead back to one time.
+	sample := time.Date(2026, time.March, 15, 0, 0, 0, 0, time.UTC)
+	start := s.Grain.Floor(s.start.at).Format(time.DateTime)
+	if back := s.start.back; back != nil {
+		start = fmt.Sprint(back.Approx(), back.Before(sample).Unix())
+	}
+	return []aspect{
+		{"backfill_sql", canonicalSQL(d.BackfillSQL)},
+		{"primary_key", canonicalNames(d.PrimaryKey...)},
+		{"time_column", canonicalNames(d.TimeColumn)},
+		{"time_format", s.TimeFormat},
+		{"updated_column", canonicalNames(d.UpdatedColumn)},
+		{"deleted_column", canonicalNames(d.DeletedColumn)},
+		{"grain", string(s.Grain)},
+		{"timezone", s.Zone.String()},
+		{"source", s.Source},
+		{"policy", string(s.Policy)},
+		{"vars", string(vars)},
+		{"start", start},
+	}
+}
+
+func canonicalNames(names ...string) string { return strings.ToLower(fmt.Sprintf("%q", names)) }
+
+// canonicalSQL drops what editors add or remove unasked.
+func canonicalSQL(sql string) string {
+	var b strings.Builder
+	for line := range strings.Lines(sql) {
+		b.WriteString(strings.TrimRightFunc(line, unicode.IsSpace) + "\n")
+	}
+	return strings.TrimRight(strings.TrimSpace(b.String()), "; \n")
+}
+
+// Changes lists the fields in which s gives the rows another meaning than old
+// did. Any at all calls for a rebuild.
+func (s *Spec) Changes(old *Spec) []string {
+	var fields []string
+	was := old.meaning()
+	for i, now := range s.meaning() {
+		// A new grain or zone moves the start, but the user did not edit that.
+		if now != was[i] && (now.field != "start" || s.Definition.Start != old.Definition.Start) {
+			fields = append(fields, now.field)
+		}
+	}
+	// Rows that were dropped do not come back; a shorter retention only drops more.
+	if old.Retention != nil && (s.Retention == nil || s.Retention.Approx() > old.Retention.Approx()) {
+		fields = append(fields, "retention")
+	}
+	return fields
+}
+
+// Fingerprint is the same for two specs if the pieces of one's backfill can serve the other's.
+func (s *Spec) Fingerprint() string {
+	d := s.Definition
+	aspects := append(s.meaning(),
+		aspect{"retention", d.Retention},
+		aspect{"batch", d.Batch},
+		aspect{"ignore_columns", canonicalNames(d.IgnoreColumns...)},
+		aspect{"indexes", strings.ToLower(fmt.Sprintf("%q", d.Indexes))},
+		aspect{"probe_sql", canonicalSQL(d.ProbeSQL)},
+		aspect{"probe_lookback", d.ProbeLookback},
+	)
+	if s.Policy == Append || s.Probe != nil { // it then bounds the backfill, or its probe
+		aspects = append(aspects, aspect{"lookback", s.Lookback.String()})
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", aspects))
+	return hex.EncodeToString(sum[:16])
+}

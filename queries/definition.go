@@ -1,0 +1,145 @@
+// Package queries reads and checks the definitions of APIs, and works out their
+// effective values. It also holds the example definitions. It knows nothing of
+// engines, the cache or HTTP, and reads no clock.
+package queries
+
+import (
+	"reflect"
+	"strings"
+
+	"tideline/internal/period"
+	"tideline/templates"
+)
+
+// Definition is what a user declared, with no default filled in. Compile gives
+// the effective values. The order of the fields is the order in a written file.
+type Definition struct {
+	Name        string   `json:"name,omitempty" validate:"omitempty,name"`
+	Description string   `json:"description,omitempty"`
+	Labels      []string `json:"labels,omitempty" validate:"max=50,dive,required,max=100"`
+	Source      string   `json:"source,omitempty" validate:"max=200"`
+
+	PrimaryKey []string `json:"primary_key,omitempty" validate:"max=1000,distinct,dive,required"`
+	TimeColumn string   `json:"time_column,omitempty"`
+	TimeFormat string   `json:"time_format,omitempty" validate:"omitempty,oneof=yyyymmdd seconds millis"`
+	Grain      string   `json:"grain,omitempty" validate:"omitempty,oneof=hour day week month year"`
+	Timezone   string   `json:"timezone,omitempty" validate:"omitempty,zone"`
+	Start      string   `json:"start,omitempty" validate:"omitempty,start"`
+
+	Lookback    string   `json:"lookback,omitempty" validate:"omitempty,lookback"`
+	MinLookback string   `json:"min_lookback,omitempty" validate:"omitempty,duration"`
+	MaxLookback string   `json:"max_lookback,omitempty" validate:"omitempty,duration"`
+	AuditShare  *float64 `json:"audit_share,omitempty" validate:"omitnil,gt=0,lte=1"`
+
+	Policy        string   `json:"policy,omitempty" validate:"omitempty,oneof=merge replace_window full append"`
+	UpdatedColumn string   `json:"updated_column,omitempty"`
+	DeletedColumn string   `json:"deleted_column,omitempty"`
+	IgnoreColumns []string `json:"ignore_columns,omitempty" validate:"max=1000,dive,required"`
+	MaxShrink     *float64 `json:"max_shrink,omitempty" validate:"omitnil,gte=0,lte=1"`
+	Retention     string   `json:"retention,omitempty" validate:"omitempty,length"`
+	Batch         string   `json:"batch,omitempty" validate:"omitempty,length"`
+	ProbeLookback string   `json:"probe_lookback,omitempty" validate:"omitempty,duration"`
+
+	Schedule string     `json:"schedule,omitempty" validate:"omitempty,schedule"`
+	Audit    *AuditRule `json:"audit,omitempty"`
+	Timeout  string     `json:"timeout,omitempty" validate:"omitempty,length"`
+	Retries  *int       `json:"retries,omitempty" validate:"omitnil,gte=0,lte=100"`
+	BudgetCU *float64   `json:"budget_cu,omitempty" validate:"omitnil,gt=0"`
+
+	Snapshots   *Snapshots `json:"snapshots,omitempty"`
+	Indexes     [][]string `json:"indexes,omitempty" validate:"max=32,dive,min=1,max=32,distinct,dive,required"`
+	Binary      string     `json:"binary,omitempty" validate:"omitempty,oneof=base64 hex"`
+	Access      string     `json:"access,omitempty" validate:"omitempty,oneof=token public"`
+	Sensitivity string     `json:"sensitivity,omitempty" validate:"omitempty,oneof=general confidential restricted"`
+	Endorsement string     `json:"endorsement,omitempty" validate:"omitempty,oneof=promoted certified"`
+
+	Vars           templates.Vars `json:"vars,omitempty"`
+	BackfillSQL    string         `json:"backfill_sql,omitempty" validate:"required"`
+	IncrementalSQL string         `json:"incremental_sql,omitempty"`
+	ProbeSQL       string         `json:"probe_sql,omitempty"`
+}
+
+// Snapshots says which loads to keep: each one, or each period's last.
+type Snapshots struct {
+	Every string `json:"every" validate:"required,oneof=load day week month"`
+	Keep  int    `json:"keep" validate:"gte=1,lte=100000"`
+}
+
+// AuditRule is a scheduled audit, as declared.
+type AuditRule struct {
+	Schedule string `json:"schedule" validate:"required,schedule"`
+	Slice    string `json:"slice,omitempty" validate:"omitempty,slice"`
+	Repair   bool   `json:"repair,omitempty"`
+}
+
+// The words that stand in place of a duration.
+const (
+	autoLookback = "auto"
+	wholeSlice   = "all"
+)
+
+// fieldName gives the name that a field has in a file.
+func fieldName(field reflect.StructField) string {
+	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+	return name
+}
+
+// normalised gives each value its one spelling. What it cannot read it leaves
+// for the field rules to refuse. It changes nothing that d shares with a copy.
+func (d Definition) normalised() Definition {
+	for _, text := range []*string{
+		&d.Name, &d.Source, &d.TimeColumn, &d.UpdatedColumn, &d.DeletedColumn, &d.Timezone, &d.Start, &d.Schedule,
+	} {
+		*text = strings.TrimSpace(*text)
+	}
+	for _, word := range []*string{&d.TimeFormat, &d.Policy, &d.Binary, &d.Access, &d.Sensitivity, &d.Endorsement} {
+		*word = strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(strings.TrimSpace(*word)))
+	}
+	for _, text := range []*string{
+		&d.Start, &d.Lookback, &d.MinLookback, &d.MaxLookback, &d.Retention, &d.Batch, &d.ProbeLookback, &d.Timeout,
+	} {
+		*text = tidyDuration(*text)
+	}
+	// The reference's words for "not set" may be written out.
+	for text, unset := range map[*string]string{
+		&d.Schedule: "none", &d.Endorsement: "none", &d.Retention: "forever", &d.Start: "all",
+	} {
+		if strings.EqualFold(*text, unset) {
+			*text = ""
+		}
+	}
+	for _, sql := range []*string{&d.BackfillSQL, &d.IncrementalSQL, &d.ProbeSQL} {
+		if *sql = strings.ReplaceAll(strings.TrimPrefix(*sql, "\ufeff"), "\r\n", "\n"); strings.TrimSpace(*sql) == "" {
+			*sql = ""
+		}
+	}
+	d.Grain = tidyGrain(d.Grain)
+	if zone, err := period.LoadZone(d.Timezone); err == nil {
+		d.Timezone = zone.String()
+	}
+	if s := d.Snapshots; s != nil {
+		d.Snapshots = &Snapshots{Every: tidyGrain(s.Every), Keep: s.Keep}
+	}
+	if a := d.Audit; a != nil {
+		d.Audit = &AuditRule{Schedule: strings.TrimSpace(a.Schedule), Slice: tidyDuration(a.Slice), Repair: a.Repair}
+	}
+	return d
+}
+
+func tidyDuration(text string) string {
+	text = strings.TrimSpace(text)
+	if d, err := period.ParseDuration(text); err == nil {
+		return d.String()
+	}
+	if word := strings.ToLower(text); word == autoLookback || word == wholeSlice {
+		return word
+	}
+	return text
+}
+
+func tidyGrain(text string) string {
+	if grain, err := period.ParseGrain(text); err == nil {
+		return string(grain)
+	}
+	return strings.ToLower(strings.TrimSpace(text))
+}

@@ -1,0 +1,93 @@
+package queries
+
+import (
+	"cmp"
+	"strings"
+
+	"tideline/internal/fault"
+)
+
+const (
+	smallestHint = "A definition needs name, primary_key, lookback, backfill_sql and incremental_sql. See docs/definitions.md."
+	windowEdit   = `filter it with WHERE {{ window "your_time_column" }}`
+	// runningTotalHint answers the two ways in which people first try a running total.
+	runningTotalHint = "For a running total, keep an incremental API of daily changes and a child that sums them: see the recipe in docs/chains.md."
+)
+
+// habits maps the fields of other tools, and likely guesses, to ours.
+var habits = func() map[string]string {
+	hints := map[string]string{}
+	for hint, names := range map[string]string{
+		"Write primary_key: one column, or a list.":                        "unique_key unique_keys uniquekey key keys pk merge_key grains",
+		"Write policy: merge, replace_window, full or append.":             "incremental_strategy strategy materialized kind mode write_disposition",
+		"Write backfill_sql, and perhaps incremental_sql.":                 "sql query backfill incremental",
+		"Write time_column.":                                               "event_time partition_by partition_column cursor_field date_column timestamp_column",
+		"Write updated_column.":                                            "updated_at",
+		"Write deleted_column.":                                            "hard_delete is_deleted",
+		"Write schedule: five-field cron, or \"@every 15m\".":              "cron refresh schedule_interval interval",
+		"Write start: a date, or a duration back from the first run.":      "begin start_date since",
+		"Write lookback, with a unit: 3d.":                                 "lookback_days lookback_window window",
+		"Write grain: hour, day, week, month or year.":                     "granularity interval_unit period",
+		"Write batch, with a unit: 30d.":                                   "batch_size",
+		"Write timezone.":                                                  "tz zone cron_tz",
+		"Write labels.":                                                    "tags",
+		"Write vars.":                                                      "params parameters variables",
+		"Write access: public.":                                            "public",
+		`Leave it out: parents are found from {{ ref "name" }}.`:           "depends_on",
+		"Leave it out: the owner is whoever registers the API.":            "owner",
+		"Leave it out: a change of columns is met with ?rebuild=.":         "on_schema_change",
+		"Send what is under it, as the whole document.":                    "definition",
+		"Put the SQL itself in backfill_sql: a definition reads no files.": "sql_file backfill_sql_file backfill_file",
+	} {
+		for name := range strings.FieldsSeq(names) {
+			hints[name] = hint
+		}
+	}
+	return hints
+}()
+
+func unknownFieldHint(prefix, typed string, known []string) string {
+	if hint := habits[prefix+strings.ToLower(typed)]; hint != "" {
+		return hint
+	}
+	if prefix == "" && fault.Nearest(typed, known) == "" {
+		return "Remove it. The fields are listed in docs/definitions.md."
+	}
+	return fault.Suggest(typed, known)
+}
+
+var examplesOfFields = map[string]string{
+	"name":            "Write a name such as daily_fees.",
+	"primary_key":     "Write primary_key: day, or primary_key: [day, account].",
+	"grain":           "grain is the length of a period: hour, day, week, month or year. The columns that identify a row go in primary_key.",
+	"timezone":        "Write a place such as America/New_York. An abbreviation or an offset does not say when the clocks change.",
+	"start":           "Write a date as year-month-day, such as 2026-01-31, or a duration such as 90d.",
+	"lookback":        "Write a duration such as 3d, or auto.",
+	"retention":       "Write a duration such as 2y, or leave it out to keep rows for ever.",
+	"batch":           "Write a duration such as 30d, or leave it out for one query.",
+	"timeout":         "Write a duration such as 30m.",
+	"max_shrink":      "Write a share from 0 to 1; 1 turns the guard off.",
+	"audit_share":     "Write a share of the saving, such as 0.1.",
+	"budget_cu":       "Write a number such as 5e9, or leave it out for no budget.",
+	"schedule":        `Write five-field cron such as "30 6 * * *", or "@every 15m".`,
+	"audit":           `Write audit: {schedule: "@daily", slice: 7d, repair: true}.`,
+	"snapshots":       "Write snapshots: {every: day, keep: 30}.",
+	"indexes":         "Write indexes: [[status], [country, day]].",
+	"vars":            "Write vars: {country: DE}.",
+	"backfill_sql":    `Write the query that loads the history as a block: "backfill_sql: |", then its lines, each indented.`,
+	"incremental_sql": `Write the query as a block: "incremental_sql: |", then its lines, each indented.`,
+}
+
+// fieldHint shows a right value of a field.
+func fieldHint(field string) string {
+	parent, _, _ := strings.Cut(field, ".")
+	return cmp.Or(examplesOfFields[parent], "See "+parent+" in docs/definitions.md.")
+}
+
+// choiceHabits maps other tools' words for a choice to ours.
+var choiceHabits = map[string]string{
+	"upsert": "merge", "incremental": "merge",
+	"delete+insert": "replace_window", "insert_overwrite": "replace_window", "microbatch": "replace_window",
+	"table": "full", "full_refresh": "full", "insert": "append", "private": "token",
+	"unix": "seconds", "epoch": "seconds", "ms": "millis", "milliseconds": "millis",
+}

@@ -1,0 +1,81 @@
+package queries
+
+import (
+	"time"
+
+	"tideline/internal/period"
+	"tideline/templates"
+)
+
+// SQL is one of a definition's queries, ready to be rendered.
+type SQL struct {
+	// Field is where its text stands in the definition.
+	Field string
+	// Windowed is true if it reads only the window that it is given.
+	Windowed bool
+	// Derived marks an incremental that is the plain backfill SQL. It is Windowed
+	// only once the caller has wrapped it in a filter on the time column.
+	Derived bool
+
+	template *templates.Template
+	params   templates.Params // less the window and the clock
+	sample   string           // the text for a typical window
+}
+
+// Render gives the text for a window. It fails with template_error or too_large.
+func (q *SQL) Render(window period.Range, asOf time.Time) (string, error) {
+	p := q.params
+	p.Window, p.Now = window, asOf
+	return q.template.Render(p)
+}
+
+// newSQL finds whether a template is windowed, by rendering it for two starts
+// that differ in every part of the date.
+func (s *Spec) newSQL(field string, t *templates.Template, incremental bool) (*SQL, error) {
+	q := &SQL{Field: field, template: t, params: templates.Params{
+		Zone: s.Zone, Grain: s.Grain, Incremental: incremental, Vars: s.Definition.Vars,
+	}}
+	asOf := time.Date(2026, time.January, 20, 15, 30, 0, 0, s.Zone)
+	var texts [2]string
+	for i, from := range [...]time.Time{asOf.AddDate(0, -7, -4).Add(-5 * time.Hour), asOf} {
+		var err error
+		if texts[i], err = q.Render(period.Range{Start: s.Grain.Floor(from), End: s.Grain.Next(asOf)}, asOf); err != nil {
+			return nil, err
+		}
+	}
+	q.Windowed, q.sample = texts[0] != texts[1], texts[1]
+	return q, nil
+}
+
+// optionalSQL compiles a field that runs after the backfill; it gives nil for no text.
+func (s *Spec) optionalSQL(field, text string) (*SQL, error) {
+	if text == "" {
+		return nil, nil
+	}
+	t, err := templates.Parse(field, text)
+	if err != nil {
+		return nil, err
+	}
+	if len(t.Refs()) > 0 {
+		return nil, s.checkRefs(field, t.Refs())
+	}
+	return s.newSQL(field, t, true)
+}
+
+// deriveIncremental finds what serves when there is no incremental_sql.
+func (s *Spec) deriveIncremental() (*SQL, error) {
+	q, err := s.newSQL(s.Backfill.Field, s.Backfill.template, true)
+	switch {
+	case err != nil || q.Windowed:
+		return q, err
+	case s.Definition.TimeColumn != "":
+		derived := *s.Backfill
+		derived.Derived, derived.Windowed = !s.Backfill.Windowed, true
+		return &derived, nil
+	case q.sample != s.Backfill.sample, s.Policy == Append:
+		return q, nil // plain: its own {{ if .Incremental }} branch, or each run's whole result
+	}
+	return nil, invalid("incremental_sql",
+		"Add incremental_sql, or set time_column, or in backfill_sql "+windowEdit+". To reload everything each time, set policy: full.",
+		"it is missing, and cannot be derived from plain backfill_sql without a time_column")
+}
