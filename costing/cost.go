@@ -28,11 +28,9 @@ func (w Weights) Cost(s engine.Stats) Cost {
 	if !s.Known {
 		return Cost{Unknown: true}
 	}
-	millis := s.CPU.Round(time.Millisecond).Milliseconds()
-	return Cost{
-		CU:   w.Bytes*float64(s.Bytes) + w.Rows*float64(s.Rows) + w.CPU*float64(millis),
-		Rows: s.Rows, Bytes: s.Bytes, CPUMillis: millis,
-	}
+	c := Cost{Rows: s.Rows, Bytes: s.Bytes, CPUMillis: s.CPU.Round(time.Millisecond).Milliseconds()}
+	c.CU = w.weigh(c)
+	return c
 }
 
 // Cost is what one query or a sum of queries cost.
@@ -85,4 +83,19 @@ func (c *Cost) UnmarshalJSON(data []byte) error {
 	err := json.Unmarshal(data, &into)
 	c.Unknown = into.Unknown
 	return err
+}
+
+// weigh gives the CU of figures that may have been measured under other weights.
+func (w Weights) weigh(c Cost) float64 {
+	return w.Bytes*float64(c.Bytes) + w.Rows*float64(c.Rows) + w.CPU*float64(c.CPUMillis)
+}
+
+func (w Weights) amount(cu float64) float64 { return cu / 1e6 * w.Price }
+
+// money prices both sides of an account; nil if there is no price.
+func (w Weights) money(spent, full float64) []Money {
+	if w.Price <= 0 {
+		return nil
+	}
+	return []Money{{Currency: w.Currency, Spent: w.amount(spent), FullRefresh: w.amount(full)}}
 }

@@ -1,0 +1,81 @@
+package costing
+
+import (
+	"maps"
+	"slices"
+)
+
+// Report is the cost of one API or of all. Its Totals and Days are those of the
+// dates asked for; the other figures are the latest, and nil until measured.
+type Report struct {
+	API     string `json:"api,omitempty"`
+	Deleted bool   `json:"deleted,omitempty"`
+
+	BackfillCU        *float64  `json:"backfill_cu"`
+	LastIncrementalCU *float64  `json:"last_incremental_cu"`
+	LastSaving        *float64  `json:"last_saving"`
+	Baseline          *Baseline `json:"baseline"` // nil in the report of all
+	Totals
+	Projection *Projection `json:"projection"` // nil without a schedule
+	Days       []Day       `json:"days,omitzero"`
+
+	// In the report of all: each API's own, and what comparisons cost. Those
+	// belong to no API, and so are not in SpentCU.
+	APIs      []Report `json:"apis,omitzero"`
+	CompareCU *float64 `json:"compare_cu,omitempty"`
+
+	lastCU, lastFullCU float64 // the two sides of LastSaving
+}
+
+// Report sums the days, which are in order. refreshes is how many the API's
+// schedule has in ProjectedSpan.
+func (a Account) Report(api string, days []Day, refreshes int) Report {
+	r := Report{API: api, Baseline: a.Baseline, Days: append([]Day{}, days...), Projection: a.project(refreshes), Totals: Totals{}.Add(Totals{})}
+	for _, d := range days {
+		r.Totals = r.Add(d.Totals)
+	}
+	if a.Backfill != nil {
+		r.BackfillCU = a.Backfill.Figure()
+	}
+	if n := len(a.Recent); n > 0 {
+		r.LastIncrementalCU = a.Recent[n-1].Spent.Figure()
+	}
+	r.lastCU, r.lastFullCU, _ = a.against(a.Last)
+	r.LastSaving = saving(r.lastCU, r.lastFullCU)
+	return r
+}
+
+// Combine gives the report of all. A deleted API adds its totals and nothing else.
+func Combine(apis []Report) Report {
+	all := Account{}.Report("", nil, 0)
+	all.APIs = append([]Report{}, apis...)
+	days := map[string]Totals{}
+	for _, r := range apis {
+		all.Totals = all.Add(r.Totals)
+		for _, d := range r.Days {
+			days[d.Date] = days[d.Date].Add(d.Totals)
+		}
+		if r.Deleted {
+			continue
+		}
+		all.BackfillCU = addFigure(all.BackfillCU, r.BackfillCU)
+		all.LastIncrementalCU = addFigure(all.LastIncrementalCU, r.LastIncrementalCU)
+		all.lastCU, all.lastFullCU = all.lastCU+r.lastCU, all.lastFullCU+r.lastFullCU
+		all.Projection = all.Projection.add(r.Projection)
+	}
+	all.LastSaving = saving(all.lastCU, all.lastFullCU)
+	for _, date := range slices.Sorted(maps.Keys(days)) {
+		all.Days = append(all.Days, Day{date, days[date]})
+	}
+	return all
+}
+
+func addFigure(sum, part *float64) *float64 {
+	switch {
+	case part == nil:
+		return sum
+	case sum == nil:
+		return part
+	}
+	return new(*sum + *part)
+}
