@@ -19,18 +19,16 @@ const (
 	sweepSteps  = 7  // the most that wait to be swept together
 )
 
-const (
-	// auditShare is the most of the saving that the controller spends on audits.
-	auditShare = 0.1
-	// firstPeriods is the lookback before anything has been observed.
-	firstPeriods = 3
-	keptMoves    = 50
-)
+const keptMoves = 50
 
 // Limits bound an automatic lookback.
 type Limits struct {
 	Min period.Duration `json:"min"`
 	Max period.Duration `json:"max"`
+	// First is the lookback before anything has been observed.
+	First period.Duration `json:"-"`
+	// Share is the most of the saving that the controller's audits may spend.
+	Share float64 `json:"audit_share"`
 }
 
 // Move is one change of an automatic lookback.
@@ -89,7 +87,7 @@ func (l Limits) clamp(s Setting, periods int) int {
 func (a Auto) Lookback(g period.Grain, l Limits) period.Duration {
 	d := g.Periods(a.Periods)
 	if a.HoldUntil.IsZero() {
-		d = g.Periods(firstPeriods)
+		d = l.First
 	}
 	switch {
 	case d.Approx() > l.Max.Approx():
@@ -104,7 +102,7 @@ func (a Auto) Lookback(g period.Grain, l Limits) period.Duration {
 func (a Auto) Status(l Limits) *AutoStatus {
 	moves := append([]Move{}, a.Moves...)
 	slices.Reverse(moves)
-	return &AutoStatus{Limits: l, AuditBudgetCU: max(0, auditShare*a.SavedCU), AuditCU: a.AuditCU, Moves: moves}
+	return &AutoStatus{Limits: l, AuditBudgetCU: max(0, l.Share*a.SavedCU), AuditCU: a.AuditCU, Moves: moves}
 }
 
 // Charged gives the state after one of the controller's audits has cost cu,
@@ -164,11 +162,11 @@ func (a Auto) Step(e Evidence, s Setting, l Limits, o Outcome) (Auto, *FollowUp)
 	case o.Reading.Kind != Refreshed:
 		return a, nil
 	}
-	return a.audit(e.Model, s, settled, unread.End)
+	return a.audit(e.Model, s, l, settled, unread.End)
 }
 
 // audit asks for the sweep or the spot check that is due, if the budget has room.
-func (a Auto) audit(m Model, s Setting, settled, window time.Time) (Auto, *FollowUp) {
+func (a Auto) audit(m Model, s Setting, l Limits, settled, window time.Time) (Auto, *FollowUp) {
 	g, oldest := step(s.Grain), m.Oldest.In(s.Covered.Location())
 	due := period.Range{Start: latest(a.Swept, oldest), End: settled}
 	spot := g.Between(due.Start, due.End) < min(sweepSteps, max(1, g.Between(settled, s.Covered)/4))
@@ -180,7 +178,7 @@ func (a Auto) audit(m Model, s Setting, settled, window time.Time) (Auto, *Follo
 		}
 	}
 	cu, known := m.auditCU(s.Weights, s.Grain.Between(due.Start, due.End))
-	if !known || a.AuditCU+cu >= auditShare*a.SavedCU {
+	if !known || a.AuditCU+cu >= l.Share*a.SavedCU {
 		return a, nil
 	}
 	if spot {

@@ -44,8 +44,7 @@ type Difference struct {
 	Missing int64    `json:"missing"` // only the backfill returned them
 	Extra   int64    `json:"extra"`   // only the incremental SQL did
 	Changed int64    `json:"changed"`
-	Columns []string `json:"columns"` // in which values differ
-	Keys    []string `json:"keys"`    // of the first few rows
+	Keys    []string `json:"keys"` // of the first few rows
 }
 
 // Any reports whether the results differ.
@@ -56,7 +55,9 @@ func (d *Difference) Any() bool { return d != nil && d.Missing+d.Extra+d.Changed
 func (w Weights) Estimated(e engine.Estimate) Cost {
 	stats := engine.Stats{Known: true}
 	for _, s := range e.Scans {
-		stats.Known = stats.Known && s.Known
+		if !s.Known {
+			return Cost{Unknown: true}
+		}
 		stats.Rows, stats.Bytes = stats.Rows+s.Rows, stats.Bytes+s.Bytes
 	}
 	return w.Cost(stats)

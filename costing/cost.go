@@ -25,10 +25,7 @@ func DefaultWeights() Weights { return Weights{Bytes: 1, Rows: 1} }
 
 // Cost weighs what the engine reported for one query.
 func (w Weights) Cost(s engine.Stats) Cost {
-	if !s.Known {
-		return Cost{Unknown: true}
-	}
-	c := Cost{Rows: s.Rows, Bytes: s.Bytes, CPUMillis: s.CPU.Round(time.Millisecond).Milliseconds()}
+	c := Cost{Rows: s.Rows, Bytes: s.Bytes, CPUMillis: s.CPU.Round(time.Millisecond).Milliseconds(), Unknown: !s.Known}
 	c.CU = w.weigh(c)
 	return c
 }
@@ -39,7 +36,7 @@ type Cost struct {
 	Rows      int64
 	Bytes     int64
 	CPUMillis int64
-	// Unknown is true if the engine gave no figures for some query. The other
+	// Unknown is true if the engine gave no final figures for some query. The other
 	// fields then hold the part that is known, and so are a lower bound.
 	Unknown bool
 }

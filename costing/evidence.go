@@ -36,6 +36,8 @@ type Reading struct {
 	// Changes counts the rows that differed from the cache, by the start of their
 	// period in seconds since 1970.
 	Changes map[int64]int64
+	// Oldest is the time of the first row that a backfill returned, if there was one.
+	Oldest time.Time
 	// Cost is that of the queries that succeeded.
 	Cost Cost
 }

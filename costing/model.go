@@ -1,7 +1,6 @@
 package costing
 
 import (
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -34,10 +33,7 @@ func (m Model) with(r Reading) Model {
 	start, end := r.Range.Start, r.Grain.Next(r.After)
 	if r.Kind == Loaded {
 		// Periods before the first row cost nothing, however early the SQL starts.
-		m = Model{Oldest: start}
-		if len(r.Changes) > 0 {
-			m.Oldest = time.Unix(slices.Min(slices.Collect(maps.Keys(r.Changes))), 0)
-		}
+		m = Model{Oldest: latest(start, r.Grain.Floor(r.Oldest))}
 	}
 	if start.Before(m.Oldest) {
 		start = m.Oldest
