@@ -10,8 +10,10 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"tideline/internal/fault"
 )
@@ -62,6 +64,9 @@ func (c Config) address() (address, error) {
 	if err != nil || u.Scheme != "trino" || u.Hostname() == "" || strings.Contains(u.EscapedPath(), "@") || u.Fragment != "" {
 		return address{}, badConfig("the Trino source's URL is malformed", form)
 	}
+	if _, err := strconv.ParseUint(cmp.Or(u.Port(), "0"), 10, 16); err != nil {
+		return address{}, badConfig("the port in the Trino source's URL is over 65535", form)
+	}
 	if u.RawQuery != "" {
 		return address{}, badConfig("a Trino source's URL takes no parameters",
 			"Put TLS, password, token, proxy and session settings in the config file.")
@@ -76,6 +81,8 @@ func (c Config) address() (address, error) {
 	switch {
 	case a.password != "" && c.AccessToken != "":
 		return address{}, badConfig("the Trino source has both a password and an access token", "Give one of them.")
+	case strings.ContainsFunc(strings.TrimSpace(c.AccessToken)+a.user+u.Path, unicode.IsControl):
+		return address{}, badConfig("the Trino source's token or URL has a line break or another control character", "Remove it.")
 	case a.password != "" && a.user == "":
 		return address{}, badConfig("the Trino source has a password but no user", form)
 	case a.user == "" && c.AccessToken == "" && c.CertFile == "": // those two name the user themselves

@@ -33,7 +33,7 @@ func (s statement) text() string {
 // execute runs a statement to its end, and calls each for every reply, on the
 // caller's goroutine. However it ends, the statement has been stopped on Trino if Trino can be reached.
 func (e *Engine) execute(ctx context.Context, s statement, each func(page) error) (engine.Stats, error) {
-	stats, reachable := engine.Stats{Known: true}, true
+	stats := engine.Stats{Known: true}
 	failed := func(err error) (engine.Stats, error) {
 		if ctx.Err() != nil {
 			return stats, context.Cause(ctx)
@@ -51,20 +51,15 @@ func (e *Engine) execute(ctx context.Context, s statement, each func(page) error
 	}
 	defer conn.Close()
 	if s.guarded {
-		tx, err := conn.(sqldriver.ConnBeginTx).BeginTx(ctx, sqldriver.TxOptions{ReadOnly: true})
-		if err != nil {
+		if _, err := conn.(sqldriver.ConnBeginTx).BeginTx(ctx, sqldriver.TxOptions{ReadOnly: true}); err != nil {
 			return failed(err)
 		}
-		defer func() {
-			if reachable {
-				_ = tx.Rollback() // it holds no change, and Trino expires it if this fails
-			}
-		}()
+		defer rollBack(ctx, conn)
 	}
 
 	t := &tap{pages: make(chan page, 1)}
 	refused, err := t.follow(ctx, conn, s.text(), each)
-	stats, reachable = e.settle(ctx, t)
+	stats = e.settle(ctx, t)
 	switch {
 	case refused != nil:
 		return stats, refused
@@ -76,6 +71,24 @@ func (e *Engine) execute(ctx context.Context, s statement, each func(page) error
 	return stats, nil
 }
 
+// send has the driver carry a statement to its end.
+func send(ctx context.Context, conn sqldriver.Conn, text string) error {
+	stmt, err := conn.(sqldriver.ConnPrepareContext).PrepareContext(ctx, text)
+	if err != nil {
+		return err
+	}
+	defer stmt.Close()
+	_, err = stmt.(sqldriver.StmtExecContext).ExecContext(ctx, nil)
+	return err
+}
+
+// rollBack ends the transaction. The driver's own Rollback has no time limit.
+func rollBack(ctx context.Context, conn sqldriver.Conn) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+	defer cancel()
+	_ = send(ctx, conn, "ROLLBACK") // it holds no change, and Trino expires it if this fails
+}
+
 // follow lets the driver fetch the next page while each handles this one. It
 // returns the error of each apart from the driver's.
 func (t *tap) follow(ctx context.Context, conn sqldriver.Conn, text string, each func(page) error) (refused, err error) {
@@ -83,11 +96,7 @@ func (t *tap) follow(ctx context.Context, conn sqldriver.Conn, text string, each
 	defer stop()
 	go func() {
 		defer close(t.pages)
-		var stmt sqldriver.Stmt
-		if stmt, err = conn.(sqldriver.ConnPrepareContext).PrepareContext(ctx, text); err == nil {
-			defer stmt.Close()
-			_, err = stmt.(sqldriver.StmtExecContext).ExecContext(ctx, nil)
-		}
+		err = send(ctx, conn, text)
 	}()
 	for p := range t.pages {
 		if ctx.Err() != nil {
@@ -109,41 +118,47 @@ const (
 // settle stops the statement if it is still running, and gets its final
 // statistics. The last page has them only if the query succeeded or never began:
 // after a failure, its tasks are still winding down.
-func (e *Engine) settle(ctx context.Context, t *tap) (stats engine.Stats, reachable bool) {
-	stats = t.last.stats()
+func (e *Engine) settle(ctx context.Context, t *tap) engine.Stats {
+	stats := t.last.stats()
 	ended := t.last.NextURI == ""
 	if !t.polled || ended && (t.last.Error == nil || t.last.Stats.RootStage == nil) {
-		return stats, t.polled || ctx.Err() != nil
+		return stats
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), min(settleTime, 2*e.link.stall))
 	defer cancel()
 	stopped := ended
-	for failures := 0; failures < settleTries && ctx.Err() == nil; time.Sleep(settlePause << (2 * failures)) {
+	for failures := 0; failures < settleTries && ctx.Err() == nil; time.Sleep(settlePause << failures) {
 		if !stopped {
-			_, stopped = e.call(ctx, http.MethodDelete, t.last.NextURI)
+			status, _ := e.call(ctx, http.MethodDelete, t.last.NextURI)
+			stopped = status == http.StatusNoContent || status == http.StatusOK
 		}
 		var info queryInfo
-		body, ok := e.call(ctx, http.MethodGet, "/v1/query/"+url.PathEscape(stats.ID)+"?pruned=true")
-		if !ok || json.Unmarshal(body, &info) != nil {
-			if failures++; failures == settleTries {
-				break
+		switch status, body := e.call(ctx, http.MethodGet, "/v1/query/"+url.PathEscape(stats.ID)+"?pruned=true"); {
+		case status == http.StatusGone && stopped && t.last.Stats.RootStage == nil:
+			return stats // the first poll never arrived, so it never began
+		case status != http.StatusOK || json.Unmarshal(body, &info) != nil:
+			failures++
+		default:
+			if final, ok := info.stats(stats.ID); ok {
+				return final
 			}
-		} else if final, ok := info.stats(stats.ID); ok {
-			return final, true
 		}
 	}
 	stats.Known = ended // else they are only the figures so far
-	return stats, stopped
+	return stats
 }
 
-// call makes a request that the driver has no way to make.
-func (e *Engine) call(ctx context.Context, method, target string) (body []byte, ok bool) {
+// call makes a request that the driver has no way to make. The status is 0 if there was no reply.
+func (e *Engine) call(ctx context.Context, method, target string) (status int, body []byte) {
 	req, err := http.NewRequestWithContext(ctx, method, target, nil)
 	if err != nil {
-		return nil, false
+		return 0, nil
 	}
 	reply, body, err := e.link.exchange(req) //nolint:bodyclose // exchange has read and closed it
-	return body, err == nil && reply.StatusCode < http.StatusMultipleChoices
+	if err != nil {
+		return 0, nil
+	}
+	return reply.StatusCode, body
 }
 
 // queryInfo is Trino's record of a query.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"slices"
 	"time"
 
@@ -43,6 +44,9 @@ type page struct {
 		CPUTimeMillis      int64
 		RootStage          *struct{} // nil until the query has been planned
 	} `json:"stats"`
+	// Elsewhere is set if the data is not rows but links to them, which was not asked for.
+	Elsewhere *struct{} `json:"data"`
+
 	data []byte // a JSON array of rows, or nil
 }
 
@@ -57,7 +61,10 @@ func (p page) stats() engine.Stats {
 func (t *tap) lift(ctx context.Context, body []byte) ([]byte, error) {
 	var p page
 	rest, data := cutData(body)
-	if json.Unmarshal(rest, &p) != nil || p.ID == "" {
+	switch err := json.Unmarshal(rest, &p); {
+	case err != nil && t.polled:
+		return nil, io.ErrUnexpectedEOF // cut short by a proxy; the driver asks again
+	case err != nil || p.ID == "" || p.Elsewhere != nil:
 		return nil, errProtocol
 	}
 	t.last = p

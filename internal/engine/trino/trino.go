@@ -37,7 +37,11 @@ func Open(c Config) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{link: l, session: maps.Clone(c.Session)}
-	if _, err := e.connector(time.UTC, nil); err != nil {
+	connector, err := e.connector(time.UTC, nil)
+	if err == nil {
+		_, err = connector.Connect(context.Background()) // it only builds the headers
+	}
+	if err != nil {
 		return nil, badConfig("the Trino source's session properties are malformed: "+l.redact(err.Error()),
 			"Give each as a name and a value, such as query_max_run_time: 2h.")
 	}

@@ -1,8 +1,12 @@
 package trino
 
 import (
+	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -140,5 +144,28 @@ func TestAQueryKilledOnTrinoIsNotRetried(t *testing.T) {
 	}
 	if own := trinotest.Figures(t, stats.ID); !stats.Known || stats.Rows != own.Rows {
 		t.Errorf("got %+v, but Trino says %+v", stats, own)
+	}
+}
+
+func TestNoTransactionOutlivesItsQuery(t *testing.T) {
+	t.Parallel()
+	for _, atFirstRow := range []error{nil, errEnough} {
+		var transaction atomic.Value
+		trino := toTrino(t)
+		proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if id := r.Header.Get("X-Trino-Transaction-Id"); id != "" {
+				transaction.Store(id)
+			}
+			trino.ServeHTTP(w, r)
+		}))
+		defer proxy.Close()
+		sink := &counter{first: func() error { return atFirstRow }}
+		if _, err := open(t, Config{URL: sourceAt(proxy)}).Run(t.Context(), enginetest.Query(whoAmI), sink); !errors.Is(err, atFirstRow) {
+			t.Fatal(err)
+		}
+		left := trinotest.Schema{}.Query(t, fmt.Sprintf("SELECT * FROM system.runtime.transactions WHERE transaction_id = '%s'", transaction.Load()))
+		if transaction.Load() == nil || len(left) > 0 {
+			t.Errorf("transaction %v is left as %v", transaction.Load(), left)
+		}
 	}
 }

@@ -18,28 +18,40 @@ import (
 	"tideline/internal/engine"
 )
 
-// Variable names the environment variable that holds the Trino's URL.
-const Variable = "TIDELINE_TEST_TRINO"
-
-const patience = 3 * time.Minute
+const (
+	plainVariable  = "TIDELINE_TEST_TRINO"
+	secureVariable = "TIDELINE_TEST_SECURE_TRINO"
+	patience       = 3 * time.Minute
+)
 
 var client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: patience}
 
 // URL returns trino://user@host:port. With no Trino it skips the test, or fails it under CI.
 func URL(t testing.TB) string {
 	t.Helper()
-	raw := os.Getenv(Variable)
-	if raw == "" && os.Getenv("CI") != "" {
-		t.Fatalf("%s is not set, and under CI no test may be left out", Variable)
-	}
-	if raw == "" {
-		t.Skipf("needs Trino: run scripts/trino.sh and set %s as it says", Variable)
-	}
-	u, err := url.Parse(raw)
+	u, err := url.Parse(need(t, plainVariable, "scripts/trino.sh"))
 	if err != nil || u.Host == "" || u.User == nil {
-		t.Fatalf("%s must look like trino://user@host:port", Variable)
+		t.Fatalf("%s must look like trino://user@host:port", plainVariable)
 	}
 	return "trino://" + u.User.String() + "@" + u.Host
+}
+
+// SecureDir returns the folder of a Trino that wants TLS and a password, by the same rule as URL.
+func SecureDir(t testing.TB) string {
+	t.Helper()
+	return need(t, secureVariable, "scripts/trino.sh --secure")
+}
+
+func need(t testing.TB, variable, command string) string {
+	t.Helper()
+	value := os.Getenv(variable)
+	if value == "" && os.Getenv("CI") != "" {
+		t.Fatalf("%s is not set, and under CI no test may be left out", variable)
+	}
+	if value == "" {
+		t.Skipf("needs Trino: run %s and set %s as it says", command, variable)
+	}
+	return value
 }
 
 // Schema is an Iceberg schema that lasts as long as its test.

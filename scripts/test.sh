@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Runs the tests, and says which it had to leave out. Needs only Go and a C compiler.
+# Arguments go to `go test` in place of ./...
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+if ! command -v go >/dev/null; then
+  echo "The tests need Go $(sed -n 's/^go //p' go.mod) or later on PATH." >&2
+  exit 1
+fi
+compiler=$(go env CC)
+if [ "$(go env CGO_ENABLED)" != 1 ] || ! command -v "${compiler%% *}" >/dev/null; then
+  echo "The tests need cgo and a C compiler, for DuckDB. Install one (Debian: build-essential; macOS: xcode-select --install), and leave CGO_ENABLED unset." >&2
+  exit 1
+fi
+
+has_browser() {
+  local name
+  for name in "${TIDELINE_TEST_BROWSER:-}" chromium chromium-browser google-chrome; do
+    if command -v "$name" >/dev/null; then return 0; fi
+  done
+  return 1
+}
+
+left_out=
+if [ -z "${TIDELINE_TEST_TRINO:-}" ]; then
+  left_out+=$'\n- The Trino tests. To include them:\n    TIDELINE_TEST_TRINO=$(scripts/trino.sh) scripts/test.sh'
+fi
+if [ -z "${TIDELINE_TEST_SECURE_TRINO:-}" ]; then
+  left_out+=$'\n- The test of signing in to a secure Trino. To include it:\n    scripts/trino.sh --secure --port free --dir DIR && TIDELINE_TEST_SECURE_TRINO=DIR scripts/test.sh'
+fi
+if ! has_browser; then
+  left_out+=$'\n- The browser tests. To include them, put chromium, chromium-browser or google-chrome\n  on PATH, or name the program in TIDELINE_TEST_BROWSER.'
+fi
+if [ -n "$left_out" ] && [ -n "${CI:-}" ]; then
+  echo "CI is set, so no test may be left out. Run .ci/run, or unset CI. Missing:$left_out" >&2
+  exit 1
+fi
+
+echo "Running the tests. The first build of DuckDB takes a few minutes."
+status=0
+go test -timeout 15m "${@:-./...}" || status=$?
+
+echo
+if [ $status -eq 0 ]; then echo "The tests passed."; else echo "The tests FAILED."; fi
+if [ -n "$left_out" ]; then echo "Left out:$left_out"; else echo "Trino and browser tests were included."; fi
+exit $status
