@@ -1,19 +1,17 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/parser"
 	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v4"
 
 	"tideline/internal/fault"
 )
@@ -21,20 +19,19 @@ import (
 // A file is the config file. It is read as a syntax tree, so that an error has
 // its line and a value is the text that was typed: a password 007 is not 7.
 type file struct {
-	path    string
-	env     Env
-	anchors map[string]ast.Node
+	path string
+	env  Env
 }
 
 type entry struct {
 	key   string
 	line  int
-	value ast.Node
+	value *yaml.Node
 }
 
 // readFile gives the top level of the file at path, or of tideline.yaml if there is one.
 func readFile(path string, env Env) (*file, []entry, error) {
-	f := &file{path: cmp.Or(path, defaultFile), env: env, anchors: map[string]ast.Node{}}
+	f := &file{path: cmp.Or(path, defaultFile), env: env}
 	text, err := os.ReadFile(f.path)
 	if path == "" && errors.Is(err, fs.ErrNotExist) {
 		return f, nil, nil
@@ -42,88 +39,60 @@ func readFile(path string, env Env) (*file, []entry, error) {
 	if err != nil {
 		return nil, nil, invalid("cannot read the config file: %v", err).WithHint("Check --config and TIDELINE_CONFIG.")
 	}
-	text = bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
-	tree, err := parser.ParseBytes(text, 0)
-	if err != nil {
-		// The library's own text quotes the lines around, which may hold a secret.
-		line, message := 1, "it cannot be parsed"
-		if e, ok := errors.AsType[yaml.Error](err); ok && e.GetToken() != nil {
-			line, message = e.GetToken().Position.Line, e.GetMessage()
-		}
-		return nil, nil, invalid("%s:%d: malformed YAML: %s", f.path, line, message).
+	var document yaml.Node
+	if err := yaml.Unmarshal(text, &document); err != nil {
+		return nil, nil, invalid("%s is malformed: %v", f.path, err).
 			WithHint(`Indent with spaces, and put quotes around a value that begins with * or holds ": ".`)
 	}
-	var entries []entry
-	for _, doc := range tree.Docs {
-		if doc.Body == nil {
-			continue
-		}
-		for _, node := range ast.Filter(ast.AnchorType, doc.Body) {
-			if a, ok := node.(*ast.AnchorNode); ok {
-				f.anchors[a.Name.GetToken().Value] = a.Value
-			}
-		}
-		more, err := f.entries(entry{key: "the file", line: 1, value: doc.Body})
-		if err != nil {
-			return nil, nil, err
-		}
-		entries = append(entries, more...)
+	if len(document.Content) == 0 {
+		return f, nil, nil
 	}
-	return f, entries, nil
+	entries, err := f.entries(entry{key: "the file", line: 1, value: document.Content[0]})
+	return f, entries, err
 }
 
 func (f *file) at(e entry, err *fault.Error) error {
 	return err.Within(fmt.Sprintf("%s:%d: %s", f.path, e.line, e.key))
 }
 
-// resolve looks through an anchor or an alias.
-func (f *file) resolve(node ast.Node) ast.Node {
-	switch n := node.(type) {
-	case *ast.AnchorNode:
-		return n.Value
-	case *ast.AliasNode:
-		return cmp.Or(f.anchors[n.Value.GetToken().Value], node)
-	}
-	return node
-}
+// resolve looks through an alias.
+func resolve(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
+
+func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
 
 func (f *file) entries(e entry) ([]entry, error) {
-	switch n := f.resolve(e.value).(type) {
-	case *ast.NullNode:
-		return nil, nil
-	case ast.MapNode:
-		var entries []entry
-		for pairs := n.MapRange(); pairs.Next(); {
-			key := pairs.Key().GetToken()
-			entries = append(entries, entry{key: key.Value, line: key.Position.Line, value: pairs.Value()})
-		}
-		return entries, nil
+	if !isNull(e.value) && e.value.Kind != yaml.MappingNode {
+		return nil, f.at(e, invalid("it is not a map of keys and values").WithHint(`Write each setting on its own line, as "key: value".`))
 	}
-	return nil, f.at(e, invalid("it is not a map of keys and values").WithHint(`Write each setting on its own line, as "key: value".`))
+	var entries []entry
+	for pair := range slices.Chunk(e.value.Content, 2) {
+		next := entry{key: pair[0].Value, line: pair[0].Line, value: resolve(pair[1])}
+		if slices.ContainsFunc(entries, func(earlier entry) bool { return earlier.key == next.key }) {
+			return nil, f.at(next, invalid("the key is given twice").WithHint("Remove one of them."))
+		}
+		entries = append(entries, next)
+	}
+	return entries, nil
 }
 
 var reference = regexp.MustCompile(`\$\{[A-Za-z_]\w*\}`)
 
 // texts gives a single value or the items of a list, with each ${NAME} replaced.
 func (f *file) texts(e entry) ([]string, error) {
-	nodes := []ast.Node{e.value}
-	if list, ok := f.resolve(e.value).(*ast.SequenceNode); ok {
-		nodes = list.Values
+	nodes := []*yaml.Node{e.value}
+	if e.value.Kind == yaml.SequenceNode {
+		nodes = e.value.Content
 	}
 	var texts []string
 	for _, node := range nodes {
-		var text, missing string
-		switch n := f.resolve(node).(type) {
-		case *ast.NullNode:
+		if node = resolve(node); isNull(node) {
 			continue
-		case *ast.LiteralNode:
-			text = strings.TrimSpace(n.Value.Value)
-		case *ast.StringNode, *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode, *ast.InfinityNode, *ast.NanNode:
-			text = n.GetToken().Value
-		default:
+		}
+		if node.Kind != yaml.ScalarNode {
 			return nil, f.at(e, invalid("it is not a plain value").WithHint("Write the value after the colon, in quotes if need be."))
 		}
-		text = reference.ReplaceAllStringFunc(text, func(ref string) string {
+		var missing string
+		text := reference.ReplaceAllStringFunc(strings.TrimSuffix(node.Value, "\n"), func(ref string) string {
 			name := ref[2 : len(ref)-1]
 			if f.env(name) == "" {
 				missing = name
@@ -164,7 +133,7 @@ func (f *file) unknown(e entry, flags *pflag.FlagSet, also string) error {
 
 // sources takes a map from names to URLs or to settings, or else what --source takes.
 func (f *file) sources(c *Config, e entry) error {
-	if _, isMap := f.resolve(e.value).(ast.MapNode); !isMap {
+	if e.value.Kind != yaml.MappingNode {
 		items, err := f.texts(e)
 		if err != nil {
 			return err
@@ -187,7 +156,7 @@ func (f *file) sources(c *Config, e entry) error {
 
 func (f *file) source(s *Source, e entry) error {
 	keys := s.keys()
-	if _, isMap := f.resolve(e.value).(ast.MapNode); !isMap {
+	if e.value.Kind != yaml.MappingNode {
 		return f.set(keys.Lookup("url"), e)
 	}
 	settings, err := f.entries(e)
