@@ -1,0 +1,211 @@
+package read
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"tideline/cache"
+	"tideline/internal/fault"
+	"tideline/internal/format"
+	"tideline/internal/table"
+)
+
+// pageBytes is the size at which a page ends before its limit.
+const pageBytes = 16 << 20
+
+// Page is what is known of a page besides its rows.
+type Page struct {
+	Next    string // the cursor of the next page; empty on the last
+	Counted bool   // count=true was asked
+	Count   int64  // of the rows on all pages
+}
+
+// A pager is the sink of a page or an export. It writes rows to body, or else gives them to yield.
+type pager struct {
+	scan
+	yield func(table.Row) error
+	body  []byte
+
+	taken, bytes int
+	last         cursor // its key is set only once the page is full
+	more         bool
+}
+
+func (p *pager) take(key []byte, row table.Row, it *cache.Iter) error {
+	q := p.query
+	if p.last.key != nil {
+		p.more = true
+		return errEnough
+	}
+	if p.yield != nil {
+		row = p.rows.project(q.selection, row)
+		if err := p.yield(row); err != nil {
+			return err
+		}
+		p.bytes += len(row)
+	} else {
+		if p.taken > 0 && q.params.format == format.JSON {
+			p.body = append(p.body, ',')
+		}
+		if it != nil && q.shape.renderer != nil {
+			p.body = append(p.body, it.Rendered(q.shape.renderer)...)
+		} else {
+			p.body = q.shape.encoder.AppendRow(p.body, p.rows.project(q.selection, row))
+		}
+		p.bytes = len(p.body)
+	}
+	if p.taken++; q.route == pageRoute && (p.taken == q.params.limit || p.bytes >= pageBytes) {
+		p.last.key, p.last.snapshot = append([]byte{}, key...), p.layout.snapshot.ID
+	}
+	return nil
+}
+
+func (p *pager) fill(ctx context.Context, q *Query) (page Page, err error) {
+	p.scan = scan{ctx: ctx, query: q, sink: p, wanted: q.params.limit + 1} // one more shows that there is a next page
+	if q.route == exportRoute {
+		p.wanted, p.bulk = cmp.Or(q.params.limit, math.MaxInt), true
+	}
+	if err := p.run(); err != nil {
+		return page, err
+	}
+	if p.more {
+		c := &p.last
+		c.table, c.version = uint64(q.source.Version.Table()), q.stamp.version
+		c.refreshedAt, c.coveredThrough = q.stamp.refreshedAt, q.stamp.coveredThrough
+		if q.view.united {
+			all := make([]Snapshot, len(q.view.layouts))
+			for i, l := range q.view.layouts {
+				all[i] = l.snapshot
+			}
+			c.name(all)
+		}
+		page.Next = q.source.encodeCursor(c, &q.params)
+	}
+	if page.Counted = q.params.count; page.Counted {
+		if page.Count = int64(p.taken); p.more || q.cursor != nil {
+			page.Count, err = p.countRows()
+		}
+	}
+	return page, err
+}
+
+// Read gives yield the rows of a page or an export, whose memory is reused after
+// each call. It may be called again, and gives the same rows.
+func (q *Query) Read(ctx context.Context, yield func(table.Row) error) (Page, error) {
+	p := &pager{yield: yield}
+	return p.fill(ctx, q)
+}
+
+// AppendPage adds the whole body of the reply to a query from Source.Page.
+func (q *Query) AppendPage(ctx context.Context, dst []byte, stale bool) ([]byte, Page, error) {
+	enveloped := q.params.format == format.JSON
+	p := &pager{body: q.shape.encoder.AppendHeader(dst)}
+	if enveloped {
+		p.body = append(p.body, `{"data":[`...)
+	}
+	page, err := p.fill(ctx, q)
+	if dst = p.body; err != nil || !enveloped {
+		return dst, page, err
+	}
+	dst = q.appendMeta(append(dst, ']'), stale)
+	if page.Counted {
+		dst = strconv.AppendInt(append(dst, `,"count":`...), page.Count, 10)
+	}
+	if page.Next == "" {
+		return append(dst, `,"next":null}}`+"\n"...), page, nil
+	}
+	return append(append(append(dst, `,"next":"`...), page.Next...), `"}}`+"\n"...), page, nil
+}
+
+// AppendRow adds the whole body of the reply to a query from Source.Row. The key has a text for each of its columns.
+func (q *Query) AppendRow(dst []byte, key []string, stale bool) ([]byte, error) {
+	if q.view.united {
+		return dst, badParameter("snapshot", "one row cannot come from all snapshots").
+			WithHint("Ask for /rows?snapshot=all, with an eq filter on each column of the key.")
+	}
+	l := q.view.layouts[0]
+	if len(key) != len(l.key) {
+		return dst, fault.New(fault.BadRequest, "the key of %s has %d column(s), but the path gives %d", q.source.API, len(l.key), len(key)).
+			WithHint("Ask for /rows/%s, with any slash in a value written as %%2F.", q.keyPattern(l))
+	}
+	var buffer [64]byte
+	encoded := buffer[:0]
+	for i, at := range l.key {
+		v, err := q.reader(l.columns[at]).value(key[i])
+		if err != nil {
+			return dst, err
+		}
+		encoded = table.AppendKey(encoded, l.columns[at].Type, v)
+	}
+	enveloped := q.params.format == format.JSON
+	if dst = q.shape.encoder.AppendHeader(dst); enveloped {
+		dst = append(dst, `{"data":`...)
+	}
+	dst, found, err := q.appendByKey(dst, l.version, encoded)
+	switch {
+	case err != nil:
+		return dst, err
+	case !found:
+		return dst, fault.New(fault.NotFound, "%s has no row with the key %q", q.source.API, short(strings.Join(key, "/"))).
+			WithHint("The path is /rows/%s.", q.keyPattern(l))
+	case enveloped:
+		dst = append(q.appendMeta(dst, stale), "}}\n"...)
+	}
+	return dst, nil
+}
+
+func (q *Query) appendByKey(dst []byte, v *cache.Version, key []byte) (out []byte, found bool, err error) {
+	entry, found, err := v.Get(key)
+	if err != nil || !found || entry.Hidden {
+		return dst, false, err
+	}
+	var rows rowMaker
+	return q.shape.encoder.AppendRow(dst, rows.project(q.selection, entry.Row)), true, nil
+}
+
+func (q *Query) keyPattern(l *layout) string {
+	names := make([]string, len(l.key))
+	for i, at := range l.key {
+		names[i] = "{" + l.columns[at].Name + "}"
+	}
+	return strings.Join(names, "/")
+}
+
+// appendMeta adds the envelope's meta, and leaves it open.
+func (q *Query) appendMeta(dst []byte, stale bool) []byte {
+	if q.shape.meta != nil {
+		dst = append(dst, q.shape.meta...)
+	} else {
+		dst = q.source.appendMeta(dst, q.shape.columns, q.stamp)
+	}
+	return strconv.AppendBool(append(dst, `,"stale":`...), stale)
+}
+
+func (s *Source) appendMeta(dst []byte, columns []table.Column, at stamp) []byte {
+	dst = append(dst, `,"meta":{"columns":[`...)
+	for i, c := range columns {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = table.AppendJSONString(append(dst, `{"name":`...), []byte(c.Name))
+		dst = append(append(append(dst, `,"type":"`...), c.Type.Kind...), `"}`...)
+	}
+	dst = strconv.AppendUint(append(dst, `],"version":`...), at.version, 10)
+	if at.snapshot != 0 {
+		dst = strconv.AppendUint(append(dst, `,"snapshot":`...), at.snapshot, 10)
+	}
+	dst = appendTime(append(dst, `,"refreshed_at":`...), at.refreshedAt)
+	dst = appendTime(append(dst, `,"covered_through":`...), at.coveredThrough)
+	return table.AppendJSONString(append(dst, `,"sensitivity":`...), []byte(cmp.Or(s.Sensitivity, "general")))
+}
+
+func appendTime(dst []byte, t time.Time) []byte {
+	if t.IsZero() {
+		return append(dst, "null"...)
+	}
+	return append(t.UTC().AppendFormat(append(dst, '"'), time.RFC3339Nano), '"')
+}
