@@ -1,0 +1,208 @@
+//go:build cgo
+
+package duckdb
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"tideline/internal/engine/duckdb/csvfile"
+	"tideline/internal/fault"
+)
+
+// folder is a source of files. It looks only at those that a query names, when it starts.
+type folder struct {
+	layouts memo[*csvfile.Layout]
+	schemas memo[jsonSchema]
+}
+
+type format int
+
+const (
+	notATable format = iota
+	csvFile
+	jsonFile
+	parquetFile
+	subfolder
+)
+
+var formats = map[string]format{
+	".csv": csvFile, ".tsv": csvFile, ".ndjson": jsonFile, ".jsonl": jsonFile, ".parquet": parquetFile,
+}
+
+// An entry is a file or folder that may be a table.
+type entry struct {
+	path    string
+	table   string // its name, less its extensions
+	format  format
+	gzipped bool
+}
+
+func (*folder) open(ctx context.Context, c Config) (*session, error) {
+	root, err := c.root()
+	if err != nil {
+		return nil, err
+	}
+	s, err := openSession(ctx, c, "")
+	if err == nil {
+		s.root = root
+	}
+	return s, err
+}
+
+func (f *folder) bind(ctx context.Context, q *query) error {
+	for _, name := range q.outline.tables {
+		v, err := f.view(ctx, q, name)
+		if err == nil {
+			v.name = name
+			err = q.define(v, v.reader)
+		}
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case err != nil:
+			q.absent = append(q.absent, absence{name, q.explain(unplaced(err))})
+		default:
+			q.views = append(q.views, v)
+		}
+	}
+	return nil
+}
+
+func (f *folder) view(ctx context.Context, q *query, name tableName) (*view, error) {
+	e, err := find(q.root, name)
+	if err != nil {
+		return nil, err
+	}
+	if err := contained(q.root, e.path); err != nil {
+		return nil, err
+	}
+	switch e.format {
+	case csvFile:
+		return f.csvView(ctx, q, e)
+	case jsonFile:
+		return f.jsonView(q, e)
+	}
+	return parquetView(q, e)
+}
+
+// contained refuses a link that leads out of the source.
+func contained(root, path string) error {
+	if within(root, resolve(path)) {
+		return nil
+	}
+	return fault.New(fault.SQLError, "%s is a link to something outside the source's folder", path).
+		WithHint("Copy it into %s, or make its own folder a source.", root)
+}
+
+// entries lists dir, less the hidden and unfinished files that writers leave.
+func entries(dir string) ([]entry, error) {
+	files, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, unreachable(dir, err)
+	}
+	var all []entry
+	for _, file := range files {
+		e := entry{path: filepath.Join(dir, file.Name()), table: file.Name()}
+		mode := file.Type()
+		if mode&os.ModeSymlink != 0 {
+			if info, err := os.Stat(e.path); err == nil {
+				mode = info.Mode()
+			}
+		}
+		if e.gzipped = mode.IsRegular() && strings.EqualFold(filepath.Ext(e.table), ".gz"); e.gzipped {
+			e.table = e.table[:len(e.table)-len(".gz")]
+		}
+		extension := filepath.Ext(e.table)
+		known := formats[strings.ToLower(extension)]
+		switch {
+		case strings.HasPrefix(file.Name(), "."):
+			continue
+		case mode.IsDir():
+			// Spark names a folder of parts orders.parquet.
+			if e.format = subfolder; known == parquetFile {
+				e.table = strings.TrimSuffix(e.table, extension)
+			}
+		case mode.IsRegular():
+			e.format, e.table = known, strings.TrimSuffix(e.table, extension)
+		}
+		all = append(all, e)
+	}
+	return all, nil
+}
+
+func (e entry) named(name string) bool {
+	return strings.EqualFold(e.table, name) || strings.EqualFold(filepath.Base(e.path), name)
+}
+
+// find goes by how the SQL uses a name: a folder is a table if it stands alone, and a schema before a dot.
+func find(root string, name tableName) (entry, error) {
+	all, err := entries(root)
+	if err != nil {
+		return entry{}, err
+	}
+	if name.schema != "" {
+		i := slices.IndexFunc(all, func(e entry) bool { return e.format == subfolder && e.named(name.schema) })
+		switch {
+		case i >= 0:
+			if err = contained(root, all[i].path); err == nil {
+				all, err = entries(all[i].path)
+			}
+		case !strings.EqualFold(name.schema, "main"):
+			err = noTable(root, name)
+		}
+		if err != nil {
+			return entry{}, err
+		}
+	}
+	all = slices.DeleteFunc(all, func(e entry) bool { return !e.named(name.name) })
+	found := slices.DeleteFunc(slices.Clone(all), func(e entry) bool {
+		if e.format == subfolder {
+			_, err := parquetFiles(root, e.path, 0)
+			return errors.Is(err, errNoParquet)
+		}
+		return e.format == notATable
+	})
+	switch {
+	case len(found) > 1:
+		return entry{}, fault.New(fault.SQLError, "the table %q could be %s or %s", name,
+			filepath.Base(found[0].path), filepath.Base(found[1].path)).WithHint("Rename or remove one of them.")
+	case len(found) == 1:
+		return found[0], nil
+	case len(all) > 0 && all[0].format == notATable:
+		return entry{}, fault.New(fault.SQLError, "%s is not in a format that is read as a table", filepath.Base(all[0].path)).
+			WithHint("Save it as .csv, .tsv, .parquet, .ndjson or .jsonl.")
+	}
+	return entry{}, noTable(root, name)
+}
+
+func noTable(root string, name tableName) error {
+	var known []string
+	top, _ := entries(root)
+	for _, e := range top {
+		isTable := e.format != notATable
+		if e.format == subfolder && contained(root, e.path) == nil {
+			inner, _ := entries(e.path)
+			isTable = false
+			for _, child := range inner {
+				part := child.format == parquetFile || strings.Contains(child.table, "=")
+				if isTable = isTable || part; child.format != notATable && (!part || e.named(name.schema)) {
+					known = append(known, e.table+"."+child.table)
+				}
+			}
+		}
+		if isTable {
+			known = append(known, e.table)
+		}
+	}
+	hint := fault.Suggest(name.String(), known)
+	if i := slices.IndexFunc(known, func(k string) bool { return strings.HasSuffix(k, "."+name.name) }); i >= 0 {
+		hint = fault.Suggest(known[i], known)
+	}
+	return fault.New(fault.SQLError, "the table %q does not exist in %s", name, root).
+		WithHint("%s A table is a file such as %s.csv, or a folder of Parquet files.", hint, name.name)
+}

@@ -1,0 +1,139 @@
+//go:build cgo
+
+package duckdb
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"tideline/internal/fault"
+	"tideline/internal/sqltext"
+)
+
+// An outline is what DuckDB's parser says that a query refers to.
+type outline struct {
+	tables  []tableName
+	columns map[string]bool // in lower case
+	star    bool            // it may use columns that it does not name
+	limited bool
+}
+
+type tableName struct{ schema, name string }
+
+func (n tableName) String() string { return strings.TrimPrefix(n.schema+"."+n.name, ".") }
+
+func (n tableName) quoted() string {
+	if n.schema == "" {
+		return identifier(n.name)
+	}
+	return identifier(n.schema) + "." + identifier(n.name)
+}
+
+func (o *outline) mayUse(column string) bool { return o.star || o.columns[strings.ToLower(column)] }
+
+// barred are the table functions that a SELECT can call but that write, change
+// settings, run other SQL, follow pointers or list files through links.
+var barred = []string{
+	"arrow_scan", "arrow_scan_dumb", "checkpoint", "create_external_resource", "dbgen",
+	"deregister_external_resource", "destroy_external_resource", "disable_logging", "disable_profiling",
+	"dsdgen", "enable_logging", "enable_profiling", "force_checkpoint", "glob", "json_execute_serialized_sql",
+	"query", "register_external_resource", "register_external_resource_type", "seq_scan",
+	"sql_auto_complete", "truncate_duckdb_logs",
+}
+
+// A node is an object of DuckDB's syntax tree.
+type node map[string]any
+
+func (n node) text(field string) string {
+	text, _ := n[field].(string)
+	return text
+}
+
+// parse refuses all but one query that only reads.
+func (s *session) parse(sql string) (outline, error) {
+	o := outline{columns: map[string]bool{}}
+	if strings.ContainsRune(sql, 0) {
+		return o, fault.New(fault.SQLError, "the SQL holds a NUL character").WithHint("Remove it, or write chr(0).")
+	}
+	reply, err := s.ask("SELECT json_serialize_sql(" + literal(sql) + ", skip_null := true, skip_empty := true)::VARCHAR")
+	if err != nil {
+		return o, err
+	}
+	var tree struct {
+		Type       string `json:"error_type"`
+		Message    string `json:"error_message"`
+		Location   string `json:"location"`
+		Statements []any  `json:"statements"`
+	}
+	if err := json.Unmarshal([]byte(reply[0][0]), &tree); err != nil {
+		return o, fault.New(fault.SQLError, "the SQL is nested too deeply").WithHint("Split it into WITH clauses.")
+	}
+	switch {
+	case tree.Type == "parser":
+		return o, &failure{Type: "Parser", Message: tree.Message, Location: tree.Location}
+	case len(tree.Statements) == 1:
+		return o, o.walk(tree.Statements[0])
+	case sqltext.HasWord(sql, "pivot"):
+		return o, fault.New(fault.SQLError, "the columns of this PIVOT would change with the data").
+			WithHint("List them: PIVOT … ON kind IN ('a', 'b').")
+	}
+	return o, notReadOnly("the SQL is not one query")
+}
+
+func (o *outline) walk(tree any) error {
+	var children []any
+	switch tree := tree.(type) {
+	case []any:
+		children = tree
+	case map[string]any:
+		if err := o.visit(tree); err != nil {
+			return err
+		}
+		for _, field := range slices.Sorted(maps.Keys(tree)) {
+			children = append(children, tree[field])
+		}
+	}
+	for _, child := range children {
+		if err := o.walk(child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *outline) visit(n node) error {
+	switch kind := n.text("type"); kind {
+	case "BASE_TABLE":
+		name := tableName{n.text("schema_name"), n.text("table_name")}
+		if !slices.ContainsFunc(o.tables, func(t tableName) bool { return strings.EqualFold(t.quoted(), name.quoted()) }) {
+			o.tables = append(o.tables, name)
+		}
+	case "TABLE_FUNCTION":
+		function, _ := n["function"].(map[string]any)
+		if name := strings.ToLower(node(function).text("function_name")); slices.Contains(barred, name) {
+			return notReadOnly("the SQL calls " + name + ", which does more than read a table")
+		}
+	case "COLUMN_REF":
+		parts, _ := n["column_names"].([]any)
+		for _, part := range parts {
+			o.columns[strings.ToLower(fmt.Sprint(part))] = true
+		}
+	case "STAR", "POSITIONAL_REFERENCE":
+		o.star = true
+	case "LIMIT_MODIFIER":
+		o.limited = true
+	default:
+		// WITH x AS (COPY …) SELECT … has the statement type SELECT, and writes.
+		if verb, ok := strings.CutSuffix(kind, "_QUERY_NODE"); ok {
+			return notReadOnly("the SQL holds the statement " + verb)
+		}
+	}
+	return nil
+}
+
+func notReadOnly(why string) error {
+	return fault.New(fault.NotReadOnly, "%s", why).WithHint("Send one SELECT that only reads.")
+}

@@ -1,0 +1,115 @@
+//go:build cgo
+
+package duckdb
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// A view is a table of a folder, as one query sees it.
+type view struct {
+	name      tableName
+	reader    reader
+	arguments string
+	hidden    []string // columns that the reader adds and the table lacks
+	blanks    []string // columns with no values, which read as a bare NULL
+	timed     []string // those of them that the SQL needs to be timestamps
+	rowless   bool
+
+	files       []string // of Parquet
+	rows, bytes int64    // of a text file
+}
+
+// A reader is one of DuckDB's table functions.
+type reader string
+
+const (
+	readCSV     reader = "read_csv"
+	readJSON    reader = "read_json"
+	readParquet reader = "read_parquet"
+)
+
+// synonyms are other names for the same functions.
+var synonyms = map[reader]reader{readCSV: "read_csv_auto", readJSON: "read_json_auto", readParquet: "parquet_scan"}
+
+func (q *query) define(v *view, through reader) error {
+	var hidden, blanks []string
+	for _, name := range v.hidden {
+		hidden = append(hidden, identifier(name))
+	}
+	for _, name := range v.blanks {
+		null := "NULL"
+		if slices.Contains(v.timed, name) {
+			null = "NULL::TIMESTAMP"
+		}
+		blanks = append(blanks, null+" AS "+identifier(name))
+	}
+	columns := "*"
+	if len(hidden) > 0 {
+		columns += " EXCLUDE (" + strings.Join(hidden, ", ") + ")"
+	}
+	if len(blanks) > 0 {
+		columns += " REPLACE (" + strings.Join(blanks, ", ") + ")"
+	}
+	if v.name.schema != "" {
+		if err := q.exec("CREATE SCHEMA IF NOT EXISTS " + identifier(v.name.schema)); err != nil {
+			return err
+		}
+	}
+	return q.exec(fmt.Sprintf("CREATE OR REPLACE VIEW %s AS SELECT %s FROM %s(%s)", v.name.quoted(), columns, through, v.arguments))
+}
+
+// unglob keeps DuckDB from taking a file's name for a pattern.
+var unglob = strings.NewReplacer("[", "[[]", "*", "[*]", "?", "[?]").Replace
+
+// fileArguments begins the arguments of a reader of one text file.
+func fileArguments(path string, gzipped bool) string {
+	compression := "uncompressed"
+	if gzipped {
+		compression = "gzip"
+	}
+	return fmt.Sprintf("%s, compression = '%s', hive_partitioning = false", literal(unglob(path)), compression)
+}
+
+// A memo keeps what was learnt by reading a large file through, while the file is unchanged.
+type memo[T any] struct {
+	mu    sync.Mutex
+	files map[string]remembered[T]
+}
+
+type remembered[T any] struct {
+	of    os.FileInfo
+	value T
+}
+
+const (
+	worthRemembering = 1 << 20
+	mostRemembered   = 1000
+	// coarsestClock is how long a file may be written again and keep its time of change.
+	coarsestClock = 2 * time.Second
+)
+
+func (m *memo[T]) get(path string, info os.FileInfo, learn func() (T, error)) (T, error) {
+	m.mu.Lock()
+	old, ok := m.files[path]
+	m.mu.Unlock()
+	if ok && os.SameFile(old.of, info) && old.of.Size() == info.Size() && old.of.ModTime().Equal(info.ModTime()) {
+		return old.value, nil
+	}
+	settled := time.Since(info.ModTime()) > coarsestClock
+	value, err := learn()
+	if err == nil && settled && info.Size() >= worthRemembering {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if m.files == nil || len(m.files) >= mostRemembered {
+			m.files = map[string]remembered[T]{}
+		}
+		m.files[path] = remembered[T]{info, value}
+	}
+	return value, err
+}
