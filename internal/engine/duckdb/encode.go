@@ -106,6 +106,9 @@ func ticks(t table.Type, seconds, picos int64) (n int64, exact bool) {
 }
 
 func fillNested(to capi.Vector, t table.Type, values []table.Value) error {
+	if len(t.Fields) == 0 {
+		return nil
+	}
 	parts := make([][]table.Value, len(t.Fields))
 	for i, v := range values {
 		first, rest := len(parts[0]), []byte(v)

@@ -85,6 +85,8 @@ func (q *query) explain(err error) error {
 			WithHint("Read fewer rows or columns at once (set batch), avoid list and string_agg over large groups, or raise the memory limit.")
 	case f.Type == "Out of Memory" || strings.Contains(f.Message, "No space left on device"):
 		return scratchFault(errors.New(message))
+	case strings.Contains(message, "in read-only mode"):
+		return notReadOnly("the SQL would change the database")
 	case f.Type == "IO" && !strings.Contains(message, "No files found"):
 		e.Code, e.Transient = fault.SourceUnavailable, true
 		return e.WithHint("The file may have been changing. Write files under a name that begins with a dot, then rename them.")

@@ -54,7 +54,6 @@ func openSession(ctx context.Context, c Config, path string) (*session, error) {
 		"autoload_known_extensions":    "false",
 		"autoinstall_known_extensions": "false",
 		"allow_persistent_secrets":     "false",
-		"http_proxy":                   "", // else taken from the environment, password and all
 		// With the cache, the bytes read would depend on what was evicted when.
 		"enable_external_file_cache": "false",
 		// This optimizer has the CSV reader parse a cell as the type that it is cast to, not as its own.
@@ -135,11 +134,13 @@ func (s *session) close() {
 
 // confine leaves the session no network, and no files but those of its root and scratch folders.
 func (s *session) confine() error {
-	allowed := []string{s.scratch}
+	// DuckDB checks both a pattern and the files that it matches.
+	allowed := []string{s.scratch, unglob(s.scratch)}
 	if s.root != "" {
-		allowed = append(allowed, s.root)
+		allowed = append(allowed, s.root, unglob(s.root))
 	}
 	return s.exec("SET errors_as_json = true", "SET allowed_directories = "+list(allowed),
+		"SET http_proxy = ''", // else a query could read the environment's, password and all
 		"SET enable_external_access = false")
 }
 

@@ -137,6 +137,8 @@ func sqlType(t table.Type, staged bool) string {
 		return parts[0] + "[]"
 	case t.Kind == table.Map:
 		return "MAP(" + strings.Join(parts, ", ") + ")"
+	case t.Kind == table.Struct && len(parts) == 0:
+		return "STRUCT"
 	case t.Kind == table.Struct && t.Keyed():
 		return "STRUCT(" + strings.Join(parts, ", ") + ")"
 	case t.Kind == table.Struct:

@@ -112,7 +112,7 @@ func (l *Layout) read(ctx context.Context, f File, yield func(cells []string, li
 	defer text.Close()
 	raw := bufio.NewReaderSize(text, headBytes)
 	head, _ := raw.Peek(headBytes) // an error comes again with the read
-	ends := &lineEnds{from: raw, onlyCR: bytes.Count(head, []byte("\n")) < bytes.Count(head, []byte("\r"))/2 || !bytes.Contains(head, []byte("\n")) && bytes.Contains(head, []byte("\r"))}
+	ends := &lineEnds{from: raw, onlyCR: bytes.Count(head, []byte("\r")) > 2*bytes.Count(head, []byte("\n"))}
 	buffered := bufio.NewReaderSize(ends, headBytes)
 	if head, err = buffered.Peek(headBytes); err != nil && !errors.Is(err, io.EOF) {
 		return false, readFault(err)
