@@ -73,6 +73,25 @@ func Single(sql string, d Dialect) (string, error) {
 	return sql[:end], nil
 }
 
+// PlainSpaces turns the no-break and zero-width spaces of pasted SQL, and a
+// byte order mark, into spaces. Strings, lines and columns stay as they are.
+func PlainSpaces(sql string, d Dialect) string {
+	var out strings.Builder
+	end := 0
+	plain := func(r rune) rune {
+		if isSpace(r) && r != '\n' && r != '\r' {
+			return ' '
+		}
+		return r
+	}
+	for t := range tokens(sql, d) {
+		out.WriteString(strings.Map(plain, sql[end:t.at]))
+		out.WriteString(t.text)
+		end = t.end()
+	}
+	return out.String() + sql[end:]
+}
+
 // verbFinder looks at the places where a statement's verb can stand.
 type verbFinder struct {
 	begun        bool

@@ -72,7 +72,8 @@ func (c Config) address() (address, error) {
 			"Put TLS, password, token, proxy and session settings in the config file.")
 	}
 	a := address{user: u.User.Username()}
-	a.catalog, a.schema, _ = strings.Cut(strings.Trim(u.Path, "/"), "/")
+	// Trino's names have no case, but in a session it takes only small letters.
+	a.catalog, a.schema, _ = strings.Cut(strings.ToLower(strings.Trim(u.Path, "/")), "/")
 	if strings.Contains(a.schema, "/") {
 		return address{}, badConfig("the Trino source's URL has more than a catalog and a schema in its path", form)
 	}

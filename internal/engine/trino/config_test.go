@@ -15,7 +15,7 @@ func TestAURLNamesTheServerUserCatalogAndSchema(t *testing.T) {
 		want string
 	}{
 		{Config{URL: "trino://host.invalid"}, "http://host.invalid:8080 tideline  "},
-		{Config{URL: "TRINO://a@b.invalid@[::1]:9/lake/"}, "http://[::1]:9 a@b.invalid lake "},
+		{Config{URL: "TRINO://a@b.invalid@[::1]:9/Lake/"}, "http://[::1]:9 a@b.invalid lake "},
 		{Config{URL: "trino://ann@host.invalid:443/lake/a%40b"}, "https://host.invalid:443 ann lake a@b"},
 		{Config{URL: "trino://ann:pw@host.invalid:8443"}, "https://host.invalid:8443 ann  "},
 		{Config{URL: "trino://host.invalid", AccessToken: "t"}, "https://host.invalid:443   "},

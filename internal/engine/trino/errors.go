@@ -98,6 +98,9 @@ func queryFault(failure *driver.ErrTrino, s statement) *fault.Error {
 	switch {
 	case name == "USER_CANCELED" || name == "ADMINISTRATIVELY_KILLED":
 		return named.WithHint("Someone stopped it on Trino. Find out why before you run it again.")
+	case message == "Time zone not supported: "+s.zone.String():
+		return fault.New(fault.SQLError, "this Trino does not know the time zone %s", s.zone).
+			WithHint("Set timezone to a city's name that has the same rules, such as America/New_York.")
 	case name == "READ_ONLY_VIOLATION":
 		return fault.New(fault.NotReadOnly, "%s", message).WithHint("Give a query that only reads.")
 	case failure.ErrorType == "USER_ERROR" && !strings.HasPrefix(name, "ABANDONED_") && name != "UNKNOWN_TRANSACTION":

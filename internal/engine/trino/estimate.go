@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"tideline/internal/engine"
-	"tideline/internal/sqltext"
 )
 
 // input is one table in the output of EXPLAIN (TYPE IO).
@@ -52,7 +51,7 @@ func figure(raw json.RawMessage) (int64, bool) {
 
 // Estimate implements engine.Engine. Its bytes are those of the columns read, before compression.
 func (e *Engine) Estimate(ctx context.Context, q engine.Query) (engine.Estimate, error) {
-	query, err := sqltext.Single(q.SQL, sqltext.Trino)
+	query, err := queryOf(q)
 	if err != nil {
 		return engine.Estimate{}, err
 	}

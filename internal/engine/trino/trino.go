@@ -88,9 +88,13 @@ func (e *Engine) connector(zone *time.Location, extra map[string]string) (*drive
 	})
 }
 
+func queryOf(q engine.Query) (string, error) {
+	return sqltext.Single(sqltext.PlainSpaces(q.SQL, sqltext.Trino), sqltext.Trino)
+}
+
 // Describe implements engine.Engine.
 func (e *Engine) Describe(ctx context.Context, q engine.Query) ([]table.Column, error) {
-	query, err := sqltext.Single(q.SQL, sqltext.Trino)
+	query, err := queryOf(q)
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +131,7 @@ func (e *Engine) readColumns(p page, columns *[]column) error {
 
 // Run implements engine.Engine.
 func (e *Engine) Run(ctx context.Context, q engine.Query, sink engine.Sink) (engine.Stats, error) {
-	query, err := sqltext.Single(q.SQL, sqltext.Trino)
+	query, err := queryOf(q)
 	if err != nil {
 		return engine.Stats{Known: true}, err
 	}

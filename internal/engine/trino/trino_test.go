@@ -110,6 +110,26 @@ func TestUnnamedAndRepeatedColumnsKeepTrinosNames(t *testing.T) {
 	}
 }
 
+func TestAZoneThatTrinoLacksIsBlamedOnTheTimezone(t *testing.T) {
+	t.Parallel()
+	zone, err := time.LoadLocation("EST")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = open(t, Config{URL: trinotest.URL(t)}).Describe(t.Context(), engine.Query{SQL: "SELECT 1", Zone: zone})
+	if f := fault.From(err); f == nil || f.Transient || !strings.Contains(f.Hint, "timezone") {
+		t.Errorf("got %#v", f)
+	}
+}
+
+func TestSQLPastedWithOddSpacesRuns(t *testing.T) {
+	t.Parallel()
+	r, _ := enginetest.Fetch(t, open(t, Config{URL: trinotest.URL(t)}), enginetest.Query("\ufeffSELECT\u00a0'a\u00a0b'\u200bAS s"))
+	if got := string(r.Rows[0].At(0)); got != "a\u00a0b" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestLongSQLIsSentInTheBody(t *testing.T) {
 	t.Parallel()
 	const size = 900_000
