@@ -53,6 +53,10 @@ func TestACSVReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"day first":           swap("2026-01-02", "02/01/2026", "2026-01-13", "13/01/2026"),
 		"month first":         swap("2026-01-02", "1/2/2026", "2026-01-13", "1/13/2026"),
 		"named months":        swap("2026-01-02", "02-Jan-2026", "2026-01-13", `"January 13, 2026"`),
+		"spaces after commas": swap("Zoë", `"Zoë"`, ",", ", "),
+		"minus sign":          swap("-0.25", "−0.25"),
+		"brackets":            swap("-0.25", "(0.25)"),
+		"trailing minus":      swap("-0.25", "0.25-"),
 		"year first":          swap("2026-01-", "2026/1/"),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -141,6 +145,7 @@ func TestACSVWithTwoMeaningsIsRefusedByItsCause(t *testing.T) {
 		"a,b\n1,2\n3\n4,5\n":          {"line 3", "1 cells"},
 		"a,b\n1,2\n3,4,5\n":           {"line 3", "3 cells"},
 		"a,b\n1,\"open\n2,x\n":        {"line 2", "quote"},
+		"id,n\n,kg\n1,2\n2,3\n":       {"line 2", "units"},
 		"a,A\n1,2\n":                  {"twice"},
 		"id,n\n1,2\n2,3\nTotal,5\n":   {"line 4", "total"},
 		"k,s\n1,é\n2,\xe9\n":          {"line 3", "UTF-8"},

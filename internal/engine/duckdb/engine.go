@@ -58,7 +58,7 @@ func OverTables(c Config, tables []engine.Table) (engine.Engine, error) {
 // Exec runs statements in order, in UTC, on a new in-memory database with no
 // lock-down. It is for writing fixtures, and must never be given a user's text.
 func Exec(ctx context.Context, statements ...string) error {
-	s, err := openSession(ctx, Config{}, "")
+	s, err := openSession(ctx, Config{})
 	if err != nil {
 		return err
 	}

@@ -153,7 +153,7 @@ func TestAFolderPassesTheEngineSuite(t *testing.T) {
 }
 
 func TestTheParserAloneRefusesAWriteInsideASelect(t *testing.T) {
-	s, err := openSession(t.Context(), Config{}, "")
+	s, err := openSession(t.Context(), Config{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -247,7 +247,8 @@ func TestTheSameQueryAlwaysCostsTheSame(t *testing.T) {
 	dir := t.TempDir()
 	build(t, dir, "CREATE TABLE t AS SELECT i, DATE '2026-01-01' + (i // 30000)::INT AS day, hash(i) % 1000 AS k FROM range(300000) t(i)",
 		"COPY t TO 'DIR/parts' (FORMAT parquet, PARTITION_BY day, ROW_GROUP_SIZE 10000)", "COPY (FROM t LIMIT 50000) TO 'DIR/text.csv'",
-		"COPY (FROM t LIMIT 50000) TO 'DIR/lines.ndjson'", "ATTACH 'DIR/d.duckdb' AS d", "CREATE TABLE d.parts AS FROM t")
+		"COPY (FROM t LIMIT 50000) TO 'DIR/lines.ndjson'", "COPY t TO 'DIR/single.parquet'",
+		"ATTACH 'DIR/d.duckdb' AS d", "CREATE TABLE d.parts AS FROM t")
 	folder, database := open(t, dir), open(t, filepath.Join(dir, "d.duckdb"))
 	check := func(e engine.Engine, sql string) {
 		_, first := enginetest.Fetch(t, e, enginetest.Query(sql))
@@ -264,8 +265,24 @@ func TestTheSameQueryAlwaysCostsTheSame(t *testing.T) {
 		check(folder, sql)
 		check(database, sql)
 	}
+	check(folder, "SELECT count(*) FROM single")
 	check(folder, "SELECT sum(k) FROM text")
 	check(folder, "SELECT sum(k) FROM lines")
+}
+
+func TestASpillIsNotCountedAsAScan(t *testing.T) {
+	roomy, dir := over(t, nil)
+	build(t, dir, "COPY (SELECT i FROM range(400000) t(i)) TO 'DIR/t.parquet'")
+	tight, err := Open(Config{Path: dir, MemoryLimit: 64 << 20})
+	if err != nil {
+		t.Fatal(err)
+	}
+	q := enginetest.Query("SELECT repeat('x', 250) || i FROM t ORDER BY hash(i)")
+	want, roomyErr := roomy.Run(t.Context(), q, &counter{})
+	got, err := tight.Run(t.Context(), q, &counter{})
+	if roomyErr != nil || err != nil || got.Bytes != want.Bytes || got.Bytes == 0 {
+		t.Errorf("with a spill it cost %+v, %v, and without %+v, %v", got, err, want, roomyErr)
+	}
 }
 
 func TestAnEstimateNamesEachTableAndWhetherItIsReadWhole(t *testing.T) {

@@ -47,11 +47,16 @@ func (*folder) open(ctx context.Context, c Config) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := openSession(ctx, c, "")
-	if err == nil {
-		s.root = root
+	s, err := openSession(ctx, c)
+	if err != nil {
+		return nil, err
 	}
-	return s, err
+	s.root = root
+	if err := s.exec(logReads); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
 }
 
 func (f *folder) bind(ctx context.Context, q *query) error {

@@ -20,7 +20,7 @@ import (
 type heldTables []engine.Table
 
 func (heldTables) open(ctx context.Context, c Config) (*session, error) {
-	return openSession(ctx, c, "")
+	return openSession(ctx, c)
 }
 
 func (tables heldTables) bind(ctx context.Context, q *query) error {

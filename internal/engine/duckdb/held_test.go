@@ -47,7 +47,7 @@ func TestEveryValueComesBackFromAHeldTableUnchanged(t *testing.T) {
 	for _, sql := range []string{
 		"SELECT " + strings.Join(own, ", "),
 		"SELECT * EXCLUDE (bignum) FROM test_all_types()",
-		"SELECT i, if(i % 3 > 0, [{s: repeat('x', i % 30), m: MAP {i: [i, NULL]}}, NULL]) AS l FROM range(5000) t(i)",
+		"SELECT i, if(i % 3 > 0, [{s: repeat('x', i % 30), m: MAP {i: [i, NULL]}}, NULL], NULL) AS l FROM range(5000) t(i)",
 	} {
 		want, _ := enginetest.Fetch(t, files, enginetest.Query(sql))
 		got, _ := enginetest.Fetch(t, overTables(t, Config{}, held("t", want, new(int))), enginetest.Query("FROM t"))

@@ -12,7 +12,7 @@ import (
 func TestAWriterAndAQueryKeepEachOtherOut(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "d.duckdb")
 	attach := "ATTACH " + literal(path) + " AS d"
-	writer, err := openSession(t.Context(), Config{}, "")
+	writer, err := openSession(t.Context(), Config{})
 	if err != nil {
 		t.Fatal(err)
 	}

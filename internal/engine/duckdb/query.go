@@ -52,8 +52,8 @@ func (q *query) setUp(ctx context.Context, from source, zone *time.Location) err
 		return err
 	}
 	if q.outline.limited && q.withRows {
-		// Threads race to fill a LIMIT, so what they scan would differ from run to run.
-		if err := q.exec("SET threads = 1"); err != nil {
+		// Threads race to fill a LIMIT, and read ahead of it, so the cost would differ from run to run.
+		if err := q.exec("SET threads = 1", "SET read_ahead_depth = 0"); err != nil {
 			return err
 		}
 	}
@@ -91,7 +91,8 @@ func (q *query) stream(ctx context.Context, sink engine.Sink) error {
 	if _, err := q.describe(); err != nil {
 		return err
 	}
-	err := q.exec("SET enable_profiling = 'no_output'", "SET lock_configuration = true", "BEGIN TRANSACTION READ ONLY")
+	err := q.exec("CALL truncate_duckdb_logs()", "SET enable_profiling = 'no_output'",
+		"SET lock_configuration = true", "BEGIN TRANSACTION READ ONLY")
 	if err != nil {
 		return q.explain(err)
 	}

@@ -34,9 +34,8 @@ type session struct {
 	undo    []func()
 }
 
-// openSession opens the database file at path, read-only, or else one in memory.
-// Whatever runs on it is interrupted when ctx ends.
-func openSession(ctx context.Context, c Config, path string) (*session, error) {
+// openSession opens a database in memory. Whatever runs on it is interrupted when ctx ends.
+func openSession(ctx context.Context, c Config) (*session, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -59,10 +58,7 @@ func openSession(ctx context.Context, c Config, path string) (*session, error) {
 		// This optimizer has the CSV reader parse a cell as the type that it is cast to, not as its own.
 		"disabled_optimizers": "type_pushdown",
 	}
-	if path != "" {
-		settings["access_mode"] = "read_only"
-	}
-	if err := s.connect(path, settings); err != nil {
+	if err := s.connect(settings); err != nil {
 		s.close()
 		return nil, err
 	}
@@ -79,7 +75,7 @@ func makeScratch(parent string) (string, error) {
 	return os.MkdirTemp(parent, "duckdb-")
 }
 
-func (s *session) connect(path string, settings map[string]string) error {
+func (s *session) connect(settings map[string]string) error {
 	var config capi.Config
 	defer capi.DestroyConfig(&config)
 	if capi.CreateConfig(&config) == capi.StateError {
@@ -92,7 +88,7 @@ func (s *session) connect(path string, settings map[string]string) error {
 	}
 	var message string
 	s.onClose(func() { capi.Close(&s.db) })
-	if capi.OpenExt(path, &s.db, config, &message) == capi.StateError {
+	if capi.OpenExt("", &s.db, config, &message) == capi.StateError {
 		return parseFailure(message)
 	}
 	s.onClose(func() { capi.Disconnect(&s.conn) })

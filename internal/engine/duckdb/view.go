@@ -90,9 +90,16 @@ type remembered[T any] struct {
 const (
 	worthRemembering = 1 << 20
 	mostRemembered   = 1000
-	// coarsestClock is how long a file may be written again and keep its time of change.
-	coarsestClock = 2 * time.Second
 )
+
+// settled reports whether another write would be sure to give the file another time of change.
+func settled(info os.FileInfo) bool {
+	tick := 50 * time.Millisecond
+	if info.ModTime().Nanosecond() == 0 {
+		tick = 2 * time.Second // the disk keeps whole seconds
+	}
+	return time.Since(info.ModTime()) > tick
+}
 
 func (m *memo[T]) get(path string, info os.FileInfo, learn func() (T, error)) (T, error) {
 	m.mu.Lock()
@@ -101,9 +108,9 @@ func (m *memo[T]) get(path string, info os.FileInfo, learn func() (T, error)) (T
 	if ok && os.SameFile(old.of, info) && old.of.Size() == info.Size() && old.of.ModTime().Equal(info.ModTime()) {
 		return old.value, nil
 	}
-	settled := time.Since(info.ModTime()) > coarsestClock
+	keep := settled(info) && info.Size() >= worthRemembering
 	value, err := learn()
-	if err == nil && settled && info.Size() >= worthRemembering {
+	if err == nil && keep {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if m.files == nil || len(m.files) >= mostRemembered {

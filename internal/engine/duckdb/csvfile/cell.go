@@ -37,7 +37,7 @@ const (
 	scientific        // has an exponent, or is not finite
 	precise           // has more digits than a double keeps
 	past64Bits
-	spaced // has spaces between its thousands, as a phone number may
+	codeLike // has spaces or brackets, so it is a number only among fractions
 	timed
 	zoned
 	nanos
@@ -67,9 +67,9 @@ func (r reading) read(cell string) (value, bool) {
 	case asTruth:
 		return value{text: cell}, strings.EqualFold(cell, "true") || strings.EqualFold(cell, "false")
 	case asPointNumber:
-		return readNumber(cell, '.', ',')
+		return readSigned(cell, '.', ',')
 	case asCommaNumber:
-		return readNumber(cell, ',', '.')
+		return readSigned(cell, ',', '.')
 	case asClock:
 		return readClock(cell)
 	case asDate:
@@ -104,6 +104,28 @@ func markAt(s string, group byte) int {
 	return 0
 }
 
+// readSigned also takes the negatives of typesetters and accountants: −1.5, (1.5) and 1.5-.
+func readSigned(cell string, point, group byte) (value, bool) {
+	v, ok := readNumber(cell, point, group)
+	if ok {
+		return v, true
+	}
+	var marks traits
+	switch {
+	case strings.HasPrefix(cell, "−"):
+		cell = strings.TrimPrefix(cell, "−")
+	case strings.HasPrefix(cell, "(") && strings.HasSuffix(cell, ")"):
+		cell, marks = cell[1:len(cell)-1], codeLike
+	case strings.HasSuffix(cell, "-"):
+		cell, marks = cell[:len(cell)-1], codeLike
+	default:
+		return v, false
+	}
+	v, ok = readNumber("-"+cell, point, group)
+	v.traits |= marks | respelled
+	return v, ok
+}
+
 func readNumber(cell string, point, group byte) (value, bool) {
 	const (
 		doubleDigits  = 15 // that a double always keeps
@@ -131,7 +153,7 @@ func readNumber(cell string, point, group byte) (value, bool) {
 			break
 		}
 		if v.traits |= respelled; rest[0] == ' ' {
-			v.traits |= spaced
+			v.traits |= codeLike
 		}
 		v.whole, rest = v.whole+3, rest[mark+3:]
 	}

@@ -154,7 +154,7 @@ func (r reading) sqlType(sum value) string {
 		return "DATE"
 	case has(scientific), has(fractional) && !has(precise):
 		return "DOUBLE"
-	case sum.whole+sum.scale > widest, has(spaced) && !has(fractional):
+	case sum.whole+sum.scale > widest, has(codeLike) && !has(fractional):
 		return "VARCHAR"
 	case has(fractional):
 		return fmt.Sprintf("DECIMAL(%d, %d)", widest, sum.scale)

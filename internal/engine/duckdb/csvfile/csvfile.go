@@ -120,10 +120,10 @@ func (l *Layout) read(ctx context.Context, f File, yield func(cells []string, li
 	if l.Delimiter, l.header, err = findHeader(head); err != nil {
 		return false, err
 	}
-	r := newReader(buffered, l.Delimiter, l.lazy)
+	r := newReader(buffered, l.Delimiter, l.lazy, l.header.spaced())
 	r.ReuseRecord = true
 	var letters charset
-	tidy = !text.Converted && !l.lazy && l.header.line == 1 && l.header.width > 1
+	tidy = !text.Converted && !l.lazy && !l.header.spaced() && l.header.line == 1 && l.header.width > 1
 	for count, offset := 0, int64(0); ; count++ {
 		if count%4096 == 0 && ctx.Err() != nil {
 			return false, ctx.Err()

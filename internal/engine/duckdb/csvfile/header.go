@@ -35,18 +35,21 @@ func trimEnd(cells []string) []string {
 	return cells
 }
 
-func newReader(from io.Reader, delimiter rune, lazy bool) *csv.Reader {
+// newReader drops the spaces that begin cells if spaced, which it cannot do between tabs.
+func newReader(from io.Reader, delimiter rune, lazy, spaced bool) *csv.Reader {
 	r := csv.NewReader(from)
-	r.Comma, r.FieldsPerRecord, r.LazyQuotes = delimiter, -1, lazy
-	// A space may come before an opening quote, but the reader counts a tab as a space too.
-	r.TrimLeadingSpace = lazy && delimiter != '\t'
+	r.Comma, r.FieldsPerRecord, r.LazyQuotes, r.TrimLeadingSpace = delimiter, -1, lazy, spaced && delimiter != '\t'
 	return r
+}
+
+// spaced reports whether a space follows each delimiter.
+func (r record) spaced() bool {
+	return len(r.cells) > 1 && !slices.ContainsFunc(r.cells[1:], func(cell string) bool { return !strings.HasPrefix(cell, " ") })
 }
 
 func sample(head []byte, delimiter rune) []record {
 	var records []record
-	r := newReader(bytes.NewReader(head), delimiter, false)
-	r.LazyQuotes = true
+	r := newReader(bytes.NewReader(head), delimiter, true, false)
 	for last := 0; len(records) < sampleRecords; {
 		cells, err := r.Read()
 		if err != nil {
@@ -133,8 +136,27 @@ func headerAt(records []record) (int, error) {
 	case value != "":
 		return 0, refuse("line %d is not a header: it holds the value %q", header.line, value).
 			WithHint("Add a first line that names the columns.")
+	case secondHeader(below):
+		return 0, refuse("line %d has words where the rows below have values, like a row of units or a second header", below[0].line).
+			WithHint("Remove that line.")
 	}
 	return at, nil
+}
+
+// secondHeader reports whether the first record has only words, with some over columns of values.
+func secondHeader(records []record) bool {
+	if len(records) < 3 || typedColumns(records) > 0 {
+		return false
+	}
+	odd := 0
+	for i, cell := range records[0].cells {
+		untyped := func(r record) bool { return i >= len(r.cells) || readingsOf(strings.TrimSpace(r.cells[i])) == 0 }
+		if !blank(cell) && !spellsNull(cell) && !slices.ContainsFunc(records[1:], untyped) {
+			odd++
+		}
+	}
+	// One word may be a stray value; it is not if the other columns of values are all empty there.
+	return odd > 0 && typedColumns(records[1:]) > 1
 }
 
 // prose reports whether a record reads as a title: one cell of several words, or a space after a comma.

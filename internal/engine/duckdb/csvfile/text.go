@@ -90,7 +90,7 @@ func (l *lineEnds) Read(p []byte) (int, error) {
 	}
 	p = p[:n]
 	if bytes.IndexByte(p, 0) >= 0 {
-		return 0, refuse("the file is not text").WithHint("Save it as CSV in UTF-8; a spreadsheet that is only renamed will not do.")
+		return 0, refuse("the file is not text: it holds a NUL byte").WithHint("Save it as CSV in UTF-8; a spreadsheet that is only renamed will not do.")
 	}
 	l.lf += bytes.Count(p, []byte("\n"))
 	if l.afterCR && p[0] == '\n' {
