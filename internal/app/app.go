@@ -1,0 +1,118 @@
+// Package app puts a server together: settings, engines, the service and HTTP.
+// It knows nothing of the command line, so serve, the demo and tests share it.
+package app
+
+import (
+	"crypto/tls"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"path/filepath"
+
+	"tideline/internal/config"
+	"tideline/internal/engine"
+	"tideline/internal/engine/duckdb"
+	"tideline/internal/engine/trino"
+	"tideline/internal/fault"
+	"tideline/internal/service"
+	"tideline/server"
+)
+
+// App is an open data folder with its sources and routes.
+type App struct {
+	Service    *service.Service
+	Handler    http.Handler
+	AdminToken string
+
+	config  config.Config
+	log     *slog.Logger
+	tls     *tls.Config
+	engines []engine.Engine
+}
+
+// Logger writes the log that the settings ask for.
+func Logger(c config.Config, w io.Writer) *slog.Logger {
+	options := &slog.HandlerOptions{Level: c.LogLevel}
+	if c.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(w, options))
+	}
+	return slog.New(slog.NewTextHandler(w, options))
+}
+
+// Open takes the data folder. It connects to no source, so one that is down does
+// not stop it, and nothing is scheduled until Serve.
+func Open(c config.Config, log *slog.Logger) (*App, error) {
+	if err := c.Check(); err != nil {
+		return nil, err
+	}
+	a := &App{config: c, log: log}
+	if err := a.open(); err != nil {
+		return nil, errors.Join(err, a.Close())
+	}
+	return a, nil
+}
+
+func (a *App) open() (err error) {
+	c := &a.config
+	if c.Data, err = filepath.Abs(c.Data); err != nil {
+		return err
+	}
+	if a.tls, err = serverTLS(c.TLSCert, c.TLSKey, a.log); err != nil {
+		return err
+	}
+	local := duckdb.Config{DataDir: c.Data, TempDir: filepath.Join(c.Data, "tmp"), MemoryLimit: int64(c.LocalMemory)}
+	sources := map[string]service.Source{}
+	for name, s := range c.Sources {
+		e, err := openEngine(s, local)
+		if err != nil {
+			return fault.From(err).Within("the source " + name)
+		}
+		a.engines = append(a.engines, e)
+		sources[name] = service.Source{Engine: e, Kind: string(s.Kind()), Weights: s.Weights, MaxQueries: s.MaxQueries, Editors: s.Editors}
+	}
+	a.Service, err = service.Open(service.Config{
+		DataDir: c.Data, Sources: sources, Local: local, Logger: a.log,
+		ChunkCacheBytes: int64(c.ChunkCache), MinFreeBytes: int64(c.MinFree), KeepRuns: c.KeepRuns,
+		Webhook: service.Webhook{URL: c.WebhookURL, Secret: c.WebhookSecret},
+	})
+	if err != nil {
+		return err
+	}
+
+	// The folder's lock is held from here on, so its files are no other server's.
+	if err := errors.Join(os.RemoveAll(local.TempDir), os.MkdirAll(local.TempDir, 0o700)); err != nil {
+		return fault.New(fault.StorageError, "cannot clear the temporary files: %v", err).WithHint("Check the data folder's permissions.")
+	}
+	if a.AdminToken, err = c.AdminToken(); err != nil {
+		return err
+	}
+	a.Service.SetAdminToken(a.AdminToken)
+	a.Handler = server.New(a.Service, server.Options{
+		Logger: a.log, CORSOrigins: c.CORSOrigins, TrustedProxies: c.TrustedProxies,
+		TokenRate: c.TokenRate, TokenBurst: c.TokenBurst, PublicRate: c.PublicRate, PublicBurst: c.PublicBurst,
+		WriteTimeout: c.WriteTimeout,
+	})
+	return nil
+}
+
+func openEngine(s config.Source, local duckdb.Config) (engine.Engine, error) {
+	if s.Kind() == config.DuckDB {
+		local.Path, local.MemoryLimit, local.Threads = s.Path(), int64(s.MemoryLimit), s.Threads
+		return duckdb.Open(local)
+	}
+	s.Trino.URL = s.URL
+	return trino.Open(s.Trino)
+}
+
+// Close ends the runs under way and lets go of the data folder.
+func (a *App) Close() (err error) {
+	if a.Service != nil {
+		err = a.Service.Close()
+	}
+	for _, e := range a.engines {
+		err = errors.Join(err, e.Close())
+	}
+	return err
+}

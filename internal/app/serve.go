@@ -1,0 +1,100 @@
+package app
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"sync"
+
+	"tideline/internal/config"
+	"tideline/internal/fault"
+)
+
+// maxHeaderBytes has room for the longest filters that a URL may carry.
+const maxHeaderBytes = 1 << 20
+
+// Listen opens the address of the settings.
+func (a *App) Listen() (net.Listener, error) {
+	listener, err := net.Listen("tcp", a.config.Listen)
+	if err != nil {
+		return nil, fault.New(fault.BadRequest, "cannot listen on %s: %v", a.config.Listen, err).
+			WithHint("Stop what is using that address, or choose another, as in --listen 127.0.0.1:8081.")
+	}
+	return listener, nil
+}
+
+// URL is how this machine reaches the server on listener.
+func (a *App) URL(listener net.Listener) string { return a.config.URLOf(listener.Addr().String()) }
+
+// Serve starts the scheduler and answers requests until ctx ends. It then
+// interrupts the runs and lets open requests finish. Close comes after it.
+func (a *App) Serve(ctx context.Context, listener net.Listener) error {
+	c := a.config
+	var connections sync.WaitGroup
+	web := &http.Server{
+		Handler: a.Handler, TLSConfig: a.tls, MaxHeaderBytes: maxHeaderBytes,
+		ReadTimeout: c.ReadTimeout, WriteTimeout: c.WriteTimeout, IdleTimeout: c.IdleTimeout,
+		ErrorLog: slog.NewLogLogger(a.log.Handler(), slog.LevelDebug), // mostly strangers' failed handshakes
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			switch state {
+			case http.StateNew:
+				connections.Add(1)
+			case http.StateClosed, http.StateHijacked:
+				connections.Done()
+			}
+		},
+	}
+	a.Service.StartScheduler()
+	a.announce(listener)
+	ended := make(chan error, 1)
+	go func() {
+		if a.tls != nil {
+			ended <- web.ServeTLS(listener, "", "")
+		} else {
+			ended <- web.Serve(listener)
+		}
+	}()
+	var err error
+	select {
+	case err = <-ended:
+	case <-ctx.Done():
+		defer func() { <-ended }()
+	}
+
+	a.log.Info("shutting down")
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.ShutdownTimeout)
+	defer cancel()
+	a.Service.Interrupt() // first, so that requests which wait for a run get their answer
+	if web.Shutdown(grace) != nil {
+		a.log.Warn("cutting off the requests that outlasted shutdown_timeout")
+		_ = web.Close() // its only error is the listener's, which is closed
+	}
+	connections.Wait() // no handler may be reading when the cache closes
+	return err
+}
+
+func (a *App) announce(listener net.Listener) {
+	const shortToken = 16
+	c := a.config
+	for _, name := range slices.Sorted(maps.Keys(c.Sources)) {
+		if s := c.Sources[name]; s.Kind() == config.DuckDB {
+			if _, err := os.Stat(s.Path()); err != nil {
+				a.log.Warn("the source has no tables until its path exists", "source", name, "path", s.Path())
+			}
+		}
+	}
+	switch {
+	case c.Token == "":
+		a.log.Info("the admin token is in a file", "path", c.TokenFile())
+	case len(c.Token) < shortToken:
+		a.log.Warn("the admin token is short enough to guess; give it 16 random characters or more")
+	}
+	if address, ok := listener.Addr().(*net.TCPAddr); ok && a.tls == nil && !address.IP.IsLoopback() {
+		a.log.Warn("tokens will cross the network in the clear, unless a proxy in front adds TLS; see tls_cert")
+	}
+	a.log.Info("serving", "url", a.URL(listener), "data", c.Data, "sources", slices.Sorted(maps.Keys(c.Sources)))
+}

@@ -1,0 +1,56 @@
+package server
+
+import (
+	"bufio"
+	"net/http"
+
+	"github.com/gin-gonic/gin"
+
+	"tideline"
+	"tideline/internal/service"
+)
+
+type health struct {
+	Status string `json:"status"`
+}
+
+// getHealth answers for both liveness and readiness, since the server listens
+// only while its data folder is open. It asks no source: rows are served without one.
+func getHealth(c *gin.Context, _ service.Caller) error { return reply(c, http.StatusOK, health{"ok"}) }
+
+func getSpec(c *gin.Context, _ service.Caller) error {
+	c.Data(http.StatusOK, "application/yaml", []byte(tideline.OpenAPI))
+	return nil
+}
+
+func getMe(c *gin.Context, caller service.Caller) error { return reply(c, http.StatusOK, caller) }
+
+func (s *server) createToken(c *gin.Context, caller service.Caller) error {
+	var request service.TokenRequest
+	if err := decodeBody(c, &request); err != nil {
+		return err
+	}
+	token, err := s.service.CreateToken(caller, request)
+	if err != nil {
+		return err
+	}
+	return reply(c, http.StatusCreated, token)
+}
+
+func (s *server) getAuditLog(c *gin.Context, caller service.Caller) error {
+	return history(func(caller service.Caller, _ string, p service.Page) ([]service.AuditEntry, string, error) {
+		return s.service.AuditLog(caller, p)
+	})(c, caller)
+}
+
+func (s *server) getBackup(c *gin.Context, caller service.Caller) error {
+	c.Header("Content-Type", "application/octet-stream")
+	c.Header("Content-Disposition", `attachment; filename="tideline.backup"`)
+	c.Header("Cache-Control", "no-store")
+	// The first bytes wait here, so that an early failure can still have its status.
+	buffered := bufio.NewWriterSize(c.Writer, 64<<10)
+	if err := s.service.Backup(c.Request.Context(), caller, buffered); err != nil {
+		return err
+	}
+	return buffered.Flush()
+}

@@ -1,0 +1,113 @@
+package server
+
+import (
+	"cmp"
+	"net/http"
+
+	"github.com/gin-gonic/gin"
+
+	"tideline/internal/read"
+	"tideline/internal/service"
+	"tideline/queries"
+)
+
+func (s *server) listAPIs(c *gin.Context, caller service.Caller) error {
+	apis, err := s.service.List(caller, service.Filter{Endorsement: c.Query("endorsement"), Owner: c.Query("owner"), Text: c.Query("q")})
+	if err != nil {
+		return err
+	}
+	return replyList(c, apis)
+}
+
+// readDefinition reads a YAML or JSON body, whatever its Content-Type claims.
+// One who may not write definitions is told that, and not what is wrong with theirs.
+func (s *server) readDefinition(c *gin.Context, caller service.Caller, name string) (queries.Definition, error) {
+	body, err := readBody(c)
+	if _, refused := s.service.Sources(caller); refused != nil || err != nil {
+		return queries.Definition{}, cmp.Or(refused, err)
+	}
+	return queries.Parse(body, name)
+}
+
+func (s *server) putAPI(c *gin.Context, caller service.Caller) error {
+	def, err := s.readDefinition(c, caller, c.Param("name"))
+	run, badRun := optionalBool(c, "run")
+	rebuild, badRebuild := optionalBool(c, "rebuild")
+	force, badForce := boolParam(c, "force")
+	wait, badWait := boolParam(c, "wait")
+	if err := cmp.Or(err, badRun, badRebuild, badForce, badWait); err != nil {
+		return err
+	}
+	ctx := c.Request.Context()
+	api, created, err := s.service.Put(ctx, caller, def, service.PutOptions{NoRun: run != nil && !*run, Rebuild: rebuild, Force: force})
+	if err == nil && wait && api.ActiveRun != nil {
+		warnings := api.Warnings // some are about this change, and are not kept
+		if _, err = s.service.WaitRun(ctx, caller, api.ActiveRun.ID); err == nil {
+			api, err = s.service.Get(caller, api.Name)
+			api.Warnings = warnings
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if created {
+		c.Header("Location", "/v1/apis/"+api.Name)
+		return reply(c, http.StatusCreated, api)
+	}
+	return reply(c, http.StatusOK, api)
+}
+
+func (s *server) setPaused(paused bool) handler {
+	return named(func(caller service.Caller, name string) (service.API, error) {
+		return s.service.SetPaused(caller, name, paused)
+	})
+}
+
+func (s *server) listSnapshots(c *gin.Context, caller service.Caller) error {
+	snapshots, err := s.service.Snapshots(caller, c.Param("name"))
+	if err != nil {
+		return err
+	}
+	return replyList(c, snapshots)
+}
+
+// withRows keeps the API's current version for as long as serve takes.
+func (s *server) withRows(serve func(*gin.Context, *read.Source) error) handler {
+	return func(c *gin.Context, caller service.Caller) error {
+		src, err := s.service.Rows(caller, c.Param("name"))
+		if err != nil {
+			return err
+		}
+		defer src.Release()
+		return serve(c, src)
+	}
+}
+
+func (s *server) runSQL(c *gin.Context, caller service.Caller) error {
+	var body struct {
+		SQL string `json:"sql"`
+	}
+	if err := decodeBody(c, &body); err != nil {
+		return err
+	}
+	if body.SQL == "" {
+		return badRequest("the body has no sql").WithHint(`Send {"sql": "SELECT * FROM {{ ref \"name\" }}"}.`).WithField("sql")
+	}
+	result, err := s.service.SQL(c.Request.Context(), caller, body.SQL)
+	if err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, result)
+}
+
+func (s *server) preview(c *gin.Context, caller service.Caller) error {
+	def, err := s.readDefinition(c, caller, "")
+	if err != nil {
+		return err
+	}
+	result, err := s.service.Preview(c.Request.Context(), caller, def)
+	if err != nil {
+		return err
+	}
+	return reply(c, http.StatusOK, result)
+}

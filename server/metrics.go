@@ -1,0 +1,61 @@
+package server
+
+import (
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/gin-gonic/gin"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"tideline/internal/service"
+)
+
+// metrics are the figures that name no API, which every token may see.
+type metrics struct {
+	registry *prometheus.Registry
+	latency  *prometheus.HistogramVec
+}
+
+func newMetrics() *metrics {
+	m := &metrics{
+		registry: prometheus.NewRegistry(),
+		latency: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name:    "tideline_http_request_duration_seconds",
+			Help:    "How long requests took, by route and class of status.",
+			Buckets: []float64{.0001, .00025, .001, .0025, .01, .025, .1, .25, 1, 2.5, 10, 60},
+		}, []string{"method", "route", "status"}),
+	}
+	m.registry.MustRegister(m.latency, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}
+
+// routeLatency has a route's histogram for each class of status. Each is looked
+// up once, at its first use, since hashing labels costs more than observing.
+type routeLatency [6]func() prometheus.Observer
+
+func (m *metrics) route(method, path string) *routeLatency {
+	var classes routeLatency
+	for class := range classes {
+		classes[class] = sync.OnceValue(func() prometheus.Observer {
+			return m.latency.WithLabelValues(method, specPath(path), strconv.Itoa(class)+"xx")
+		})
+	}
+	return &classes
+}
+
+func (l *routeLatency) observe(status int, took time.Duration) {
+	l[min(status/100, len(l)-1)]().Observe(took.Seconds())
+}
+
+func (s *server) getMetrics(c *gin.Context, caller service.Caller) error {
+	own := prometheus.NewRegistry()
+	if err := own.Register(s.service.Collector(caller)); err != nil {
+		return err
+	}
+	c.Header("Cache-Control", "no-store")
+	promhttp.HandlerFor(prometheus.Gatherers{s.metrics.registry, own}, promhttp.HandlerOpts{}).ServeHTTP(c.Writer, c.Request)
+	return nil
+}

@@ -1,0 +1,131 @@
+package server
+
+import (
+	"net/http"
+	"regexp"
+
+	"github.com/gin-gonic/gin"
+
+	"tideline/internal/service"
+)
+
+// audience is who gets as far as a route's handler. The service decides the rest.
+type audience int
+
+const (
+	// anyone is not asked who they are.
+	anyone audience = iota
+	// rowReader may be nobody, if the API is public. The handler checks the parameters, which name columns.
+	rowReader
+	// downloader is a rowReader whose reply may outlast the write timeout.
+	downloader
+	// tokenHolder has a valid token. The reply may have to wait for a source or a run.
+	tokenHolder
+)
+
+type handler func(c *gin.Context, caller service.Caller) error
+
+type route struct {
+	method, path string
+	who          audience
+	params       []string // the query parameters of a tokenHolder's route
+	handle       handler
+}
+
+// routes is every route of the API. A test holds it and openapi.yaml to each other.
+func (s *server) routes() []route {
+	const get, put, post, remove = http.MethodGet, http.MethodPut, http.MethodPost, http.MethodDelete
+	paged := []string{"limit", "cursor"}
+	return []route{
+		{get, "/livez", anyone, nil, getHealth},
+		{get, "/readyz", anyone, nil, getHealth},
+		{get, "/openapi.yaml", anyone, nil, getSpec},
+		{get, "/metrics", tokenHolder, nil, s.getMetrics},
+
+		{get, "/v1/apis", tokenHolder, []string{"endorsement", "owner", "q"}, s.listAPIs},
+		{put, "/v1/apis/:name", tokenHolder, []string{"run", "rebuild", "force", "wait"}, s.putAPI},
+		{get, "/v1/apis/:name", tokenHolder, nil, named(s.service.Get)},
+		{remove, "/v1/apis/:name", tokenHolder, nil, removal(s.service.Delete)},
+		{post, "/v1/apis/:name/takeover", tokenHolder, nil, named(s.service.Takeover)},
+		{post, "/v1/apis/:name/pause", tokenHolder, nil, s.setPaused(true)},
+		{post, "/v1/apis/:name/resume", tokenHolder, nil, s.setPaused(false)},
+		{get, "/v1/apis/:name/definitions", tokenHolder, paged, history(s.service.Revisions)},
+		{get, "/v1/apis/:name/timeline", tokenHolder, nil, named(s.service.Timeline)},
+		{get, "/v1/apis/:name/snapshots", tokenHolder, nil, s.listSnapshots},
+
+		{post, "/v1/apis/:name/runs", tokenHolder, []string{"wait", "force"}, s.startRun},
+		{get, "/v1/apis/:name/runs", tokenHolder, paged, history(s.service.ListRuns)},
+		{get, "/v1/runs/:id", tokenHolder, []string{"wait"}, s.getRun},
+		{post, "/v1/runs/:id/cancel", tokenHolder, nil, s.cancelRun},
+
+		{get, "/v1/apis/:name/rows", rowReader, nil, s.withRows(serveRows)},
+		{get, "/v1/apis/:name/rows/*key", rowReader, nil, s.withRows(serveRow)},
+		{get, "/v1/apis/:name/export", downloader, nil, s.withRows(serveExport)},
+		{get, "/v1/apis/:name/openapi.json", rowReader, nil, s.withRows(serveAPISpec)},
+
+		{post, "/v1/sql", tokenHolder, nil, s.runSQL},
+		{post, "/v1/preview", tokenHolder, nil, s.preview},
+		{get, "/v1/sources", tokenHolder, nil, listed(s.service.Sources)},
+
+		{get, "/v1/me", tokenHolder, nil, getMe},
+		{post, "/v1/tokens", tokenHolder, nil, s.createToken},
+		{get, "/v1/tokens", tokenHolder, nil, listed(s.service.Tokens)},
+		{remove, "/v1/tokens/:name", tokenHolder, nil, removal(s.service.RevokeToken)},
+		{get, "/v1/audit", tokenHolder, paged, s.getAuditLog},
+		{get, "/v1/backup", tokenHolder, nil, s.getBackup},
+	}
+}
+
+var ginParam = regexp.MustCompile(`[:*](\w+)`)
+
+// specPath writes a route's path as openapi.yaml does.
+func specPath(path string) string { return ginParam.ReplaceAllString(path, "{$1}") }
+
+// named answers with what the service gives for the name in the path.
+func named[T any](ask func(service.Caller, string) (T, error)) handler {
+	return func(c *gin.Context, caller service.Caller) error {
+		v, err := ask(caller, c.Param("name"))
+		if err != nil {
+			return err
+		}
+		return reply(c, http.StatusOK, v)
+	}
+}
+
+// listed answers with a whole list.
+func listed[T any](ask func(service.Caller) ([]T, error)) handler {
+	return func(c *gin.Context, caller service.Caller) error {
+		items, err := ask(caller)
+		if err != nil {
+			return err
+		}
+		return replyList(c, items)
+	}
+}
+
+// history answers with a page of what the service keeps for the name in the path.
+func history[T any](ask func(service.Caller, string, service.Page) ([]T, string, error)) handler {
+	const usual, most = 100, 1000
+	return func(c *gin.Context, caller service.Caller) error {
+		limit, err := intParam(c, "limit", usual, most)
+		if err != nil {
+			return err
+		}
+		items, next, err := ask(caller, c.Param("name"), service.Page{Limit: limit, Cursor: c.Query("cursor")})
+		if err != nil {
+			return err
+		}
+		return replyPage(c, items, next)
+	}
+}
+
+// removal removes what the path names.
+func removal(remove func(service.Caller, string) error) handler {
+	return func(c *gin.Context, caller service.Caller) error {
+		err := remove(caller, c.Param("name"))
+		if err == nil {
+			c.Status(http.StatusNoContent)
+		}
+		return err
+	}
+}
