@@ -1,1 +1,1018 @@
 openapi: 3.0.3
+info:
+  title: Tideline
+  version: "1"
+  description: |
+    Tideline serves the results of SQL queries as APIs, and refreshes them by
+    reading only what may have changed.
+
+    Times are RFC 3339. Ranges include their start and not their end. An unknown
+    parameter or field in a request is an error. Replies may gain fields, and codes
+    may be added, so a client should pass over those that it does not know.
+servers:
+  - url: /
+security:
+  - token: []
+tags:
+  - {name: rows, description: Reading what is cached.}
+  - {name: apis, description: Definitions and their state.}
+  - {name: runs, description: Refreshes and audits.}
+  - {name: cost, description: What was spent and saved.}
+  - {name: teams, description: "Tokens, owners and the audit log."}
+  - {name: server, description: "Health, metrics and backups."}
+
+paths:
+  /v1/apis:
+    get:
+      operationId: listAPIs
+      tags: [apis]
+      summary: List the APIs that the caller may read, by name
+      parameters:
+        - {name: endorsement, in: query, schema: {type: string, enum: [promoted, certified, none]}}
+        - {name: owner, in: query, description: A token's name., schema: {type: string}}
+        - {name: q, in: query, description: "Text in the name, description or owner, in any case.", schema: {type: string}}
+      responses:
+        "200":
+          description: The APIs.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data]
+                properties:
+                  data: {type: array, items: {$ref: "#/components/schemas/API"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/apis/{name}:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    put:
+      operationId: putAPI
+      tags: [apis]
+      summary: Register or update an API
+      description: |
+        Checks the SQL on the source without a scan, and starts the backfill if there
+        has been none. A change to what the rows mean gets 409 `rebuild_required`
+        unless `rebuild` is given.
+      parameters:
+        - {name: run, in: query, description: "With false, no backfill is started.", schema: {type: boolean, default: true}}
+        - name: rebuild
+          in: query
+          description: With true, the next refresh is a backfill and the old rows serve until then. With false, the rows are kept.
+          schema: {type: boolean}
+        - {$ref: "#/components/parameters/Force"}
+        - {name: wait, in: query, description: "Answer when the backfill has ended; `last_run` says how.", schema: {type: boolean}}
+      requestBody: {$ref: "#/components/requestBodies/Definition"}
+      responses:
+        "200": {$ref: "#/components/responses/API"}
+        "201": {$ref: "#/components/responses/API"}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: getAPI
+      tags: [apis]
+      summary: Show an API
+      responses:
+        "200": {$ref: "#/components/responses/API"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteAPI
+      tags: [apis]
+      summary: Delete an API with its rows and history
+      responses:
+        "204": {description: It is gone.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/apis/{name}/pause:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    post:
+      operationId: pauseAPI
+      tags: [apis]
+      summary: Stop an API's scheduled runs
+      responses:
+        "200": {$ref: "#/components/responses/API"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/apis/{name}/resume:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    post:
+      operationId: resumeAPI
+      tags: [apis]
+      summary: Restart an API's scheduled runs; the ticks that were missed become one run
+      responses:
+        "200": {$ref: "#/components/responses/API"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/apis/{name}/takeover:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    post:
+      operationId: takeOverAPI
+      tags: [teams]
+      summary: Become an API's owner
+      description: The caller must be allowed to read the API and to use its source.
+      responses:
+        "200": {$ref: "#/components/responses/API"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/apis/{name}/definitions:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    get:
+      operationId: listDefinitions
+      tags: [apis]
+      summary: List the definitions that an API has had, newest first
+      parameters: [{$ref: "#/components/parameters/Limit"}, {$ref: "#/components/parameters/Cursor"}]
+      responses:
+        "200":
+          description: A page of them.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data, meta]
+                properties:
+                  data: {type: array, items: {$ref: "#/components/schemas/Revision"}}
+                  meta: {$ref: "#/components/schemas/PageMeta"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/apis/{name}/timeline:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    get:
+      operationId: getTimeline
+      tags: [runs]
+      summary: Show when each period was last read, and any drift that is not yet mended
+      responses:
+        "200":
+          description: The timeline.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Timeline"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/apis/{name}/runs:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    post:
+      operationId: startRun
+      tags: [runs]
+      summary: Start a run
+      description: An API has one run at a time; another gets 409 `run_in_progress`.
+      parameters: [{$ref: "#/components/parameters/Wait"}, {$ref: "#/components/parameters/Force"}]
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/RunRequest"}
+      responses:
+        "200": {$ref: "#/components/responses/Run"}
+        "202": {$ref: "#/components/responses/Run"}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: listRuns
+      tags: [runs]
+      summary: List an API's runs, newest first
+      parameters: [{$ref: "#/components/parameters/Limit"}, {$ref: "#/components/parameters/Cursor"}]
+      responses:
+        "200":
+          description: A page of them.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data, meta]
+                properties:
+                  data: {type: array, items: {$ref: "#/components/schemas/Run"}}
+                  meta: {$ref: "#/components/schemas/PageMeta"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/runs/{id}:
+    parameters: [{$ref: "#/components/parameters/RunID"}]
+    get:
+      operationId: getRun
+      tags: [runs]
+      summary: Show a run
+      parameters: [{$ref: "#/components/parameters/Wait"}]
+      responses:
+        "200": {$ref: "#/components/responses/Run"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/runs/{id}/cancel:
+    parameters: [{$ref: "#/components/parameters/RunID"}]
+    post:
+      operationId: cancelRun
+      tags: [runs]
+      summary: Stop a run and its query
+      description: Answers when the run has ended. One that had already ended is shown as it is.
+      responses:
+        "200": {$ref: "#/components/responses/Run"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/apis/{name}/rows:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    get:
+      operationId: listRows
+      tags: [rows]
+      summary: Read a page of rows
+      security: [{token: []}, {}]
+      parameters:
+        - {$ref: "#/components/parameters/Filters"}
+        - {$ref: "#/components/parameters/Select"}
+        - {$ref: "#/components/parameters/Order"}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 100}}
+        - {$ref: "#/components/parameters/Cursor"}
+        - {name: count, in: query, description: "Adds `meta.count`, or the header X-Total-Count.", schema: {type: boolean}}
+        - {$ref: "#/components/parameters/PageFormat"}
+        - {$ref: "#/components/parameters/Snapshot"}
+        - {$ref: "#/components/parameters/Ints"}
+        - {$ref: "#/components/parameters/Raw"}
+      responses:
+        "200":
+          description: The page.
+          headers:
+            ETag: {description: For If-None-Match., schema: {type: string}}
+            Link: {description: "The next page, as rel=\"next\".", schema: {type: string}}
+            X-Next-Cursor: {description: "`meta.next`, for CSV and NDJSON.", schema: {type: string}}
+            X-Total-Count: {description: "`meta.count`, for CSV and NDJSON.", schema: {type: integer}}
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data, meta]
+                properties:
+                  data: {type: array, items: {$ref: "#/components/schemas/Row"}}
+                  meta: {$ref: "#/components/schemas/RowsMeta"}
+            text/csv: {schema: {type: string}}
+            application/x-ndjson: {schema: {type: string}}
+        "304": {$ref: "#/components/responses/NotModified"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/apis/{name}/rows/{key}:
+    parameters:
+      - {$ref: "#/components/parameters/Name"}
+      - name: key
+        in: path
+        required: true
+        description: |
+          The key's value, percent-encoded. A key of several columns takes a path segment
+          for each; the API's own openapi.json spells them out.
+        schema: {type: string}
+    get:
+      operationId: getRow
+      tags: [rows]
+      summary: Read one row by its key
+      security: [{token: []}, {}]
+      parameters:
+        - {$ref: "#/components/parameters/Select"}
+        - {$ref: "#/components/parameters/PageFormat"}
+        - {$ref: "#/components/parameters/Snapshot"}
+        - {$ref: "#/components/parameters/Ints"}
+        - {$ref: "#/components/parameters/Raw"}
+      responses:
+        "200":
+          description: The row.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data, meta]
+                properties:
+                  data: {$ref: "#/components/schemas/Row"}
+                  meta: {$ref: "#/components/schemas/RowsMeta"}
+            text/csv: {schema: {type: string}}
+            application/x-ndjson: {schema: {type: string}}
+        "304": {$ref: "#/components/responses/NotModified"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/apis/{name}/export:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    get:
+      operationId: exportRows
+      tags: [rows]
+      summary: Download all rows
+      description: The file is streamed. If that fails midway, the connection is broken.
+      security: [{token: []}, {}]
+      parameters:
+        - {name: format, in: query, schema: {type: string, enum: [csv, ndjson, parquet], default: csv}}
+        - {$ref: "#/components/parameters/Filters"}
+        - {$ref: "#/components/parameters/Select"}
+        - {$ref: "#/components/parameters/Order"}
+        - {name: limit, in: query, description: The most rows; by default all., schema: {type: integer, minimum: 1}}
+        - {$ref: "#/components/parameters/Snapshot"}
+        - {$ref: "#/components/parameters/Ints"}
+        - {$ref: "#/components/parameters/Raw"}
+      responses:
+        "200":
+          description: The file.
+          content:
+            text/csv: {schema: {type: string}}
+            application/x-ndjson: {schema: {type: string}}
+            application/vnd.apache.parquet: {schema: {type: string, format: binary}}
+        "304": {$ref: "#/components/responses/NotModified"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/apis/{name}/snapshots:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    get:
+      operationId: listSnapshots
+      tags: [rows]
+      summary: List the kept snapshots, oldest first
+      responses:
+        "200":
+          description: The snapshots.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data]
+                properties:
+                  data: {type: array, items: {$ref: "#/components/schemas/Snapshot"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/apis/{name}/openapi.json:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    get:
+      operationId: getAPISpec
+      tags: [rows]
+      summary: Describe one API's rows, with the type of each column
+      security: [{token: []}, {}]
+      responses:
+        "200":
+          description: An OpenAPI document.
+          content:
+            application/json:
+              schema: {type: object}
+        "304": {$ref: "#/components/responses/NotModified"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sql:
+    post:
+      operationId: runSQL
+      tags: [rows]
+      summary: Run a read-only query over cached APIs
+      description: The SQL is DuckDB's, and names each API by `ref`. It may take 30 seconds and give 10,000 rows.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [sql]
+              properties:
+                sql: {type: string, example: 'SELECT count(*) AS n FROM {{ ref "orders" }}'}
+      responses:
+        "200": {$ref: "#/components/responses/Result"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/preview:
+    post:
+      operationId: preview
+      tags: [apis]
+      summary: Run a definition's backfill SQL for its first 100 rows, and store nothing
+      description: Only `backfill_sql` and the fields that render it are needed.
+      requestBody: {$ref: "#/components/requestBodies/Definition"}
+      responses:
+        "200": {$ref: "#/components/responses/Result"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sources:
+    get:
+      operationId: listSources
+      tags: [apis]
+      summary: List the sources that the caller may use
+      responses:
+        "200":
+          description: The sources.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data]
+                properties:
+                  data: {type: array, items: {$ref: "#/components/schemas/Source"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/me:
+    get:
+      operationId: getCaller
+      tags: [teams]
+      summary: Show the token that was sent
+      responses:
+        "200":
+          description: Its name and rights.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Caller"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/tokens:
+    post:
+      operationId: createToken
+      tags: [teams]
+      summary: Make a token
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/TokenRequest"}
+      responses:
+        "201":
+          description: The token, with its secret.
+          content:
+            application/json:
+              schema:
+                allOf:
+                  - $ref: "#/components/schemas/Token"
+                  - type: object
+                    required: [token]
+                    properties:
+                      token: {type: string, description: The secret. It is never shown again.}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: listTokens
+      tags: [teams]
+      summary: List the named tokens
+      responses:
+        "200":
+          description: The tokens, without their secrets.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data]
+                properties:
+                  data: {type: array, items: {$ref: "#/components/schemas/Token"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/tokens/{name}:
+    parameters:
+      - {name: name, in: path, required: true, description: The token's name., schema: {type: string}}
+    delete:
+      operationId: revokeToken
+      tags: [teams]
+      summary: Revoke a token
+      responses:
+        "204": {description: No further request with it is accepted.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/audit:
+    get:
+      operationId: getAuditLog
+      tags: [teams]
+      summary: List who changed what, newest first
+      parameters: [{$ref: "#/components/parameters/Limit"}, {$ref: "#/components/parameters/Cursor"}]
+      responses:
+        "200":
+          description: A page of the log.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data, meta]
+                properties:
+                  data: {type: array, items: {$ref: "#/components/schemas/AuditEntry"}}
+                  meta: {$ref: "#/components/schemas/PageMeta"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/backup:
+    get:
+      operationId: getBackup
+      tags: [server]
+      summary: Download a consistent copy of everything stored
+      description: The file is streamed, for `tideline restore`. If that fails midway, the connection is broken.
+      responses:
+        "200":
+          description: The backup.
+          content:
+            application/octet-stream: {schema: {type: string, format: binary}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /livez:
+    get:
+      operationId: getLiveness
+      tags: [server]
+      summary: Tell that the process answers
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Health"}
+
+  /readyz:
+    get:
+      operationId: getReadiness
+      tags: [server]
+      summary: Tell that rows can be served, whether or not the sources are up
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Health"}
+
+  /metrics:
+    get:
+      operationId: getMetrics
+      tags: [server]
+      summary: Give Prometheus metrics, of the APIs that the caller may read
+      responses:
+        "200":
+          description: The metrics.
+          content:
+            text/plain: {schema: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /openapi.yaml:
+    get:
+      operationId: getSpec
+      tags: [server]
+      summary: Give this document
+      security: []
+      responses:
+        "200":
+          description: This document.
+          content:
+            application/yaml: {schema: {type: string}}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+
+  parameters:
+    Name: {name: name, in: path, required: true, description: The API's name., schema: {type: string}}
+    RunID: {name: id, in: path, required: true, schema: {type: string}}
+    Wait:
+      name: wait
+      in: query
+      description: Answer 200 when the run has ended, however it ended. The run goes on if the client leaves.
+      schema: {type: boolean}
+    Force: {name: force, in: query, description: Let the run pass `max_shrink`., schema: {type: boolean}}
+    Limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+    Cursor: {name: cursor, in: query, description: "`meta.next` of the page before, with the other parameters unchanged.", schema: {type: string}}
+    Filters:
+      name: filters
+      in: query
+      style: form
+      explode: true
+      description: |
+        Any number of `COLUMN=op.value`, all of which must hold. The operators are `eq`,
+        `neq`, `gt`, `gte`, `lt`, `lte`, `in.(a,b)`, `like.ab*` and `is.null`, and `not.`
+        may come before each. Write `where.COLUMN` for a column that has a parameter's
+        name or begins with `_`.
+      schema: {type: object, additionalProperties: {type: string}}
+    Select: {name: select, in: query, description: "The columns to give, with commas between them.", schema: {type: string}}
+    Order: {name: order, in: query, description: "Columns, each perhaps with `.desc`. The key breaks ties, and NULLs come last.", schema: {type: string}}
+    PageFormat: {name: format, in: query, schema: {type: string, enum: [json, csv, ndjson], default: json}}
+    Snapshot: {name: snapshot, in: query, description: "A snapshot's id, a date, or `all`, which adds the column `_snapshot`.", schema: {type: string}}
+    Ints: {name: ints, in: query, description: "With `string`, integers come in quotes.", schema: {type: string, enum: [number, string]}}
+    Raw: {name: _raw, in: query, description: "In CSV, put no apostrophe before text that looks like a formula.", schema: {type: boolean}}
+
+  requestBodies:
+    Definition:
+      required: true
+      description: At most 1 MiB.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Definition"}
+        application/yaml:
+          schema: {$ref: "#/components/schemas/Definition"}
+
+  responses:
+    Error:
+      description: |
+        An error.
+
+        | status | codes |
+        |---|---|
+        | 400 | `bad_request`, `unknown_column`, `bad_value`, `timeout` |
+        | 401, 403, 404, 405 | `unauthorized`, `forbidden`, `not_found`, `method_not_allowed` |
+        | 409 | `run_in_progress`, `rebuild_required`, `has_dependents` |
+        | 410, 413, 429 | `cursor_expired`, `too_large`, `rate_limited` |
+        | 422 | `invalid_definition`, `template_error`, `sql_error`, `schema_mismatch`, `not_read_only`, `cycle` |
+        | 500 | `storage_error`, `internal` |
+        | 503 | `not_ready`, `source_unavailable`, `interrupted` |
+      headers:
+        Retry-After: {description: "Seconds to wait, with 429 and 503.", schema: {type: integer}}
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error]
+            properties:
+              error: {$ref: "#/components/schemas/Error"}
+    NotModified:
+      description: The client already has what it would get.
+    API:
+      description: The API.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/API"}
+    Run:
+      description: The run.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Run"}
+    Result:
+      description: The rows.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Result"}
+    Health:
+      description: All is well.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [status]
+            properties:
+              status: {type: string, enum: [ok]}
+
+  schemas:
+    Error:
+      type: object
+      required: [code, message, hint, details]
+      properties:
+        code: {type: string, description: The name that programs match on.}
+        message: {type: string, description: The cause.}
+        hint: {type: string, description: The remedy.}
+        details:
+          type: object
+          properties:
+            api: {type: string}
+            field: {type: string, description: The field or parameter at fault.}
+            fields: {type: array, items: {type: string}}
+            line: {type: integer, description: "From 1, in the SQL of `field` or else in the file."}
+            column: {type: integer}
+            missing: {type: array, items: {type: string}}
+            extra: {type: array, items: {type: string}}
+            retyped: {type: array, items: {type: string}}
+            key: {type: string}
+            run: {type: string}
+            dependents: {type: array, items: {type: string}}
+            cause: {type: string, description: The code of the step that failed a chain.}
+            backfill_cu: {type: number, description: What the last backfill cost.}
+
+    Warning:
+      type: object
+      required: [code, message]
+      properties:
+        code: {type: string}
+        message: {type: string}
+
+    PageMeta:
+      type: object
+      required: [next]
+      properties:
+        next: {type: string, nullable: true, description: The cursor of the next page.}
+
+    Range:
+      type: object
+      description: A null side has no bound.
+      required: [start, end]
+      properties:
+        start: {type: string, format: date-time, nullable: true}
+        end: {type: string, format: date-time, nullable: true}
+
+    Duration:
+      type: string
+      description: A whole number and a unit, such as 90m, 6h, 3d, 2w, 6mo or 1y.
+      example: 3d
+
+    Grain: {type: string, enum: [hour, day, week, month, year]}
+    Policy: {type: string, enum: [merge, replace_window, full, append]}
+    Sensitivity: {type: string, enum: [general, confidential, restricted]}
+    Endorsement: {type: string, enum: [promoted, certified]}
+    Role: {type: string, enum: [admin, editor, reader]}
+    Status: {type: string, enum: [queued, running, succeeded, failed, cancelled]}
+    RunKind: {type: string, enum: [backfill, incremental, rebuild, verify, repair]}
+
+    Definition:
+      type: object
+      description: What a user declares. The manual's page on definitions has the rules and defaults.
+      required: [backfill_sql]
+      properties:
+        name: {type: string, pattern: "^[a-z][a-z0-9_-]{0,62}$"}
+        description: {type: string}
+        labels: {type: array, items: {type: string}}
+        source: {type: string, description: One of the server's sources.}
+        backfill_sql: {type: string, description: Loads the history. A template.}
+        incremental_sql: {type: string, description: "Loads the recent part, with the same columns. Derived if left out."}
+        probe_sql: {type: string, description: Gives a row for each period whose values change when its data does.}
+        vars: {type: object, description: Values for the templates., additionalProperties: true}
+        primary_key:
+          description: The key's column or columns. Replies always have a list.
+          oneOf: [{type: string}, {type: array, items: {type: string}}]
+        time_column: {type: string, description: The column that the window applies to.}
+        time_format: {type: string, description: What an integer time column counts., enum: [yyyymmdd, seconds, millis]}
+        grain: {$ref: "#/components/schemas/Grain"}
+        timezone: {type: string, description: An IANA zone.}
+        start: {type: string, description: "Where the backfill begins: a date, or a duration back."}
+        lookback: {type: string, description: "How far before the last success a refresh reads: a duration, or `auto`."}
+        min_lookback: {$ref: "#/components/schemas/Duration"}
+        max_lookback: {$ref: "#/components/schemas/Duration"}
+        audit_share: {type: number, description: "The share of the saving that `lookback: auto` may spend on audits."}
+        probe_lookback: {$ref: "#/components/schemas/Duration"}
+        policy: {$ref: "#/components/schemas/Policy"}
+        updated_column: {type: string, description: "Of two rows with one key, the one with the greater value here wins."}
+        deleted_column: {type: string, description: "Where true, hides the row's key."}
+        ignore_columns: {type: array, description: Columns whose change alone does not count., items: {type: string}}
+        max_shrink: {type: number, minimum: 0, maximum: 1, description: The share of a window's rows that a run may remove.}
+        retention: {$ref: "#/components/schemas/Duration"}
+        batch: {$ref: "#/components/schemas/Duration"}
+        schedule: {type: string, description: "Five-field cron, or `@every 15m`."}
+        audit:
+          type: object
+          description: Scheduled checks of old periods.
+          required: [schedule]
+          properties:
+            schedule: {type: string}
+            slice: {type: string, description: "How much each checks: a duration, or `all`."}
+            repair: {type: boolean}
+        timeout: {$ref: "#/components/schemas/Duration"}
+        retries: {type: integer, minimum: 0}
+        budget_cu: {type: number, description: A run that spends more is stopped.}
+        snapshots:
+          type: object
+          required: [every, keep]
+          properties:
+            every: {type: string, enum: [load, day, week, month]}
+            keep: {type: integer, minimum: 1}
+        indexes: {type: array, items: {type: array, items: {type: string}}}
+        binary: {type: string, enum: [base64, hex]}
+        access: {type: string, enum: [token, public]}
+        sensitivity: {$ref: "#/components/schemas/Sensitivity"}
+        endorsement: {$ref: "#/components/schemas/Endorsement"}
+
+    API:
+      type: object
+      description: A reader is not shown `definition` or the runs, which hold SQL.
+      required: [name, owner, columns, row_count, version, covered_through, next_window, stale, sensitivity, lineage, warnings]
+      properties:
+        name: {type: string}
+        description: {type: string}
+        definition: {$ref: "#/components/schemas/Definition"}
+        revision: {type: integer, format: int64, description: Counts the definitions that it has had.}
+        owner: {type: string}
+        source: {type: string, description: Absent for an API on refs.}
+        policy: {$ref: "#/components/schemas/Policy"}
+        lookback: {type: string, nullable: true, description: The one in force.}
+        public: {type: boolean}
+        sensitivity: {$ref: "#/components/schemas/Sensitivity"}
+        endorsement: {$ref: "#/components/schemas/Endorsement"}
+        columns: {type: array, items: {$ref: "#/components/schemas/Column"}}
+        row_count: {type: integer, format: int64}
+        version: {type: integer, format: int64, description: Of the rows; 0 before the backfill.}
+        covered_through: {type: string, format: date-time, nullable: true, description: The `as_of` of the last refresh that succeeded.}
+        refreshed_at: {type: string, format: date-time, nullable: true}
+        next_window:
+          description: What a refresh would read now.
+          nullable: true
+          allOf: [{$ref: "#/components/schemas/Range"}]
+        stale: {type: boolean, description: "The last refresh failed, or a scheduled one is overdue."}
+        drift_rows: {type: integer, format: int64, description: Found by audits and not yet mended.}
+        rebuild_pending: {type: boolean}
+        paused: {type: boolean}
+        next_run_at: {type: string, format: date-time, nullable: true}
+        next_audit_at: {type: string, format: date-time, nullable: true}
+        lineage:
+          type: object
+          description: The APIs that it refs and that ref it, as far as the caller may read them.
+          required: [parents, children]
+          properties:
+            parents: {type: array, items: {type: string}}
+            children: {type: array, items: {type: string}}
+        active_run: {$ref: "#/components/schemas/Run"}
+        last_run: {$ref: "#/components/schemas/Run"}
+        warnings: {type: array, items: {$ref: "#/components/schemas/Warning"}}
+        created_at: {type: string, format: date-time}
+        updated_at: {type: string, format: date-time}
+
+    Revision:
+      type: object
+      required: [revision, at, by, definition]
+      properties:
+        revision: {type: integer, format: int64}
+        at: {type: string, format: date-time}
+        by: {type: string}
+        definition: {$ref: "#/components/schemas/Definition"}
+
+    Source:
+      type: object
+      required: [name, kind]
+      properties:
+        name: {type: string}
+        kind: {type: string, enum: [trino, duckdb]}
+
+    Column:
+      type: object
+      required: [name, type]
+      properties:
+        name: {type: string}
+        type:
+          type: string
+          enum: [boolean, integer, decimal, double, text, binary, uuid, json, date, time, timetz, timestamp, timestamptz, interval, array, map, row, unknown]
+
+    Row:
+      type: object
+      description: Values by column name. Decimals, NaN and infinities are strings, so that no digit is lost.
+      additionalProperties: true
+
+    RowsMeta:
+      type: object
+      required: [columns, version, stale]
+      properties:
+        columns: {type: array, items: {$ref: "#/components/schemas/Column"}}
+        version: {type: integer, format: int64}
+        refreshed_at: {type: string, format: date-time, nullable: true}
+        covered_through: {type: string, format: date-time, nullable: true}
+        stale: {type: boolean}
+        sensitivity: {$ref: "#/components/schemas/Sensitivity"}
+        next: {type: string, nullable: true, description: The cursor of the next page.}
+        count: {type: integer, format: int64, description: How many rows pass the filters.}
+        snapshot: {type: integer, format: int64, description: The id of the snapshot that was read.}
+
+    Result:
+      type: object
+      required: [data, meta]
+      properties:
+        data: {type: array, items: {$ref: "#/components/schemas/Row"}}
+        meta:
+          type: object
+          required: [columns, sensitivity]
+          properties:
+            columns: {type: array, items: {$ref: "#/components/schemas/Column"}}
+            sensitivity: {$ref: "#/components/schemas/Sensitivity"}
+            truncated: {type: boolean, description: A preview had more rows.}
+            sql: {type: string, description: "A preview's SQL, rendered."}
+            cost: {$ref: "#/components/schemas/Cost"}
+
+    Snapshot:
+      type: object
+      required: [id, as_of, row_count]
+      properties:
+        id: {type: integer, format: int64}
+        version: {type: integer, format: int64}
+        as_of: {type: string, format: date-time}
+        row_count: {type: integer, format: int64}
+
+    RunRequest:
+      type: object
+      properties:
+        kind: {type: string, enum: [refresh, rebuild, verify, repair], default: refresh}
+        as_of: {type: string, description: "The run's clock, a date or a time; now if left out."}
+        start: {type: string, description: Of the range to verify or repair; a date or a time.}
+        end: {type: string}
+        force: {type: boolean, description: Let the run pass `max_shrink`.}
+
+    Run:
+      type: object
+      required: [id, api, kind, status, as_of, window, rows, cost, queries, version, warnings, error]
+      properties:
+        id: {type: string}
+        api: {type: string}
+        kind: {$ref: "#/components/schemas/RunKind"}
+        status: {$ref: "#/components/schemas/Status"}
+        trigger: {type: string, enum: [manual, schedule, chain, auto]}
+        by: {type: string, description: The token that asked.}
+        parent_run: {type: string, description: The run that set off the chain.}
+        as_of: {type: string, format: date-time}
+        window: {$ref: "#/components/schemas/Range"}
+        rows:
+          type: object
+          required: [read, inserted, updated, deleted, unchanged]
+          properties:
+            read: {type: integer, format: int64}
+            inserted: {type: integer, format: int64}
+            updated: {type: integer, format: int64}
+            deleted: {type: integer, format: int64}
+            unchanged: {type: integer, format: int64}
+        cost: {$ref: "#/components/schemas/Cost"}
+        queries: {type: array, description: Empty in an API's `last_run`., items: {$ref: "#/components/schemas/Query"}}
+        version: {type: integer, format: int64, description: Of the rows when the run ended.}
+        drift: {$ref: "#/components/schemas/Drift"}
+        warnings: {type: array, items: {$ref: "#/components/schemas/Warning"}}
+        error:
+          description: |
+            Why it did not succeed: `sql_error`, `source_unavailable`, `schema_mismatch`,
+            `null_key`, `duplicate_key`, `outside_window`, `shrink_guard`, `too_large`, `timeout`,
+            `over_budget`, `storage_error`, `interrupted`, `chain_failed` or `cancelled`.
+          nullable: true
+          allOf: [{$ref: "#/components/schemas/Error"}]
+        progress:
+          type: object
+          description: Present while it runs.
+          properties:
+            phase: {type: string, enum: [probe, fetch, store]}
+            pieces_done: {type: integer}
+            pieces: {type: integer}
+            rows: {type: integer, format: int64}
+        created_at: {type: string, format: date-time}
+        started_at: {type: string, format: date-time, nullable: true}
+        ended_at: {type: string, format: date-time, nullable: true}
+
+    Query:
+      type: object
+      description: One attempt at one statement.
+      required: [purpose, sql, engine_id, cost]
+      properties:
+        purpose: {type: string, enum: [fetch, probe]}
+        sql: {type: string}
+        window: {$ref: "#/components/schemas/Range"}
+        engine_id: {type: string, description: Trino's id for the query; empty on DuckDB.}
+        status: {$ref: "#/components/schemas/Status"}
+        attempt: {type: integer, minimum: 1}
+        cost: {$ref: "#/components/schemas/Cost"}
+        error: {type: string}
+        started_at: {type: string, format: date-time}
+        ended_at: {type: string, format: date-time, nullable: true}
+
+    Cost:
+      type: object
+      description: What the engine reported. A figure that it did not give is null, never 0.
+      required: [cu, rows_scanned, bytes_scanned, cpu_ms]
+      properties:
+        cu: {type: number, nullable: true, description: Compute units.}
+        rows_scanned: {type: integer, format: int64, nullable: true}
+        bytes_scanned: {type: integer, format: int64, nullable: true}
+        cpu_ms: {type: integer, format: int64, nullable: true}
+        unknown: {type: boolean, description: "Some query had no figures, so these are a lower bound."}
+
+    Drift:
+      type: object
+      description: How the cache differed from the source.
+      required: [missing, extra, changed, periods, samples]
+      properties:
+        missing: {type: integer, format: int64, description: Rows that the cache lacked.}
+        extra: {type: integer, format: int64, description: Rows that the source no longer has.}
+        changed: {type: integer, format: int64}
+        periods: {type: array, items: {$ref: "#/components/schemas/PeriodDrift"}}
+        samples:
+          type: array
+          items:
+            type: object
+            required: [kind, key]
+            properties:
+              kind: {type: string, enum: [missing, extra, changed]}
+              key: {type: string}
+              cached: {$ref: "#/components/schemas/Row"}
+              source: {$ref: "#/components/schemas/Row"}
+
+    PeriodDrift:
+      type: object
+      required: [period, missing, extra, changed]
+      properties:
+        period: {type: string, format: date-time, description: Its start.}
+        missing: {type: integer, format: int64}
+        extra: {type: integer, format: int64}
+        changed: {type: integer, format: int64}
+
+    Timeline:
+      type: object
+      required: [grain, timezone, oldest, reads, drift, next_window]
+      properties:
+        grain: {$ref: "#/components/schemas/Grain"}
+        timezone: {type: string}
+        oldest: {type: string, format: date-time, nullable: true, description: The period of the oldest row.}
+        reads:
+          type: array
+          description: The last run that read each range, oldest range first.
+          items:
+            type: object
+            required: [range, as_of, kind, run]
+            properties:
+              range: {$ref: "#/components/schemas/Range"}
+              as_of: {type: string, format: date-time}
+              kind: {$ref: "#/components/schemas/RunKind"}
+              run: {type: string}
+        drift: {type: array, items: {$ref: "#/components/schemas/PeriodDrift"}}
+        next_window:
+          nullable: true
+          allOf: [{$ref: "#/components/schemas/Range"}]
+
+    Caller:
+      type: object
+      required: [name, role]
+      properties:
+        name: {type: string}
+        role: {$ref: "#/components/schemas/Role"}
+        apis: {type: array, items: {type: string}}
+
+    TokenRequest:
+      type: object
+      required: [name, role]
+      properties:
+        name: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9_.@-]{0,62}$"}
+        role: {$ref: "#/components/schemas/Role"}
+        apis: {type: array, description: "The APIs that a reader may read, or the sensitive ones that an editor may.", items: {type: string}}
+        expires_at: {type: string, description: A date or a time.}
+        expires_in: {$ref: "#/components/schemas/Duration"}
+
+    Token:
+      type: object
+      required: [name, role, apis, expires_at, created_at, created_by]
+      properties:
+        name: {type: string}
+        role: {$ref: "#/components/schemas/Role"}
+        apis: {type: array, items: {type: string}}
+        expires_at: {type: string, format: date-time, nullable: true}
+        created_at: {type: string, format: date-time}
+        created_by: {type: string}
+
+    AuditEntry:
+      type: object
+      required: [at, by, action, target]
+      properties:
+        at: {type: string, format: date-time}
+        by: {type: string, description: A token's name.}
+        action: {type: string, example: update}
+        target: {type: string, description: The name of an API or a token.}
+        detail: {type: string}
