@@ -87,16 +87,16 @@ func expect(t *testing.T, e engine.Engine, sql, want string) {
 	}
 }
 
-func expectFault(t *testing.T, e engine.Engine, sql string, code fault.Code, words ...string) *fault.Error {
+func expectFault(t *testing.T, e engine.Engine, sql string, code fault.Code, words ...string) fault.Error {
 	t.Helper()
 	var r enginetest.Result
 	_, err := e.Run(t.Context(), enginetest.Query(sql), &r)
 	f := fault.From(err)
 	if f == nil || f.Code != code || f.Hint == "" || slices.ContainsFunc(words, func(w string) bool { return !strings.Contains(f.Error(), w) }) {
 		t.Errorf("%s gave %.200s, %#v; want %s with %q", sql, show(&r), f, code, words)
-		return &fault.Error{}
+		return fault.Error{}
 	}
-	return f
+	return *f
 }
 
 var ownValues = func() (values []enginetest.Value) {
@@ -206,6 +206,7 @@ func TestErrorsSayWhatToWrite(t *testing.T) {
 		"SELECT approx_distinct(1)":               {"approx_count_distinct"},
 		"SELECT FROM_UNIXTIME(1)":                 {"to_timestamp"},
 		"SELECT 1::VARIANT AS v":                  {`CAST("v" AS JSON)`},
+		"SELECT 1" + strings.Repeat("+1", 2000):   {"too deeply"},
 		"SELECT $1":                               {"vars"},
 		"SELECT 'a\x00'":                          {"NUL"},
 		"FROM (PIVOT orders ON amount)":           {"IN ("},

@@ -87,6 +87,8 @@ func (q *query) explain(err error) error {
 		return scratchFault(errors.New(message))
 	case strings.Contains(message, "in read-only mode"):
 		return notReadOnly("the SQL would change the database")
+	case strings.Contains(message, "max_expression_depth"):
+		return tooDeep()
 	case f.Type == "IO" && !strings.Contains(message, "No files found"):
 		e.Code, e.Transient = fault.SourceUnavailable, true
 		return e.WithHint("The file may have been changing. Write files under a name that begins with a dot, then rename them.")

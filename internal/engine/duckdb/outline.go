@@ -69,7 +69,7 @@ func (s *session) parse(sql string) (outline, error) {
 		Statements []any  `json:"statements"`
 	}
 	if err := json.Unmarshal([]byte(reply[0][0]), &tree); err != nil {
-		return o, fault.New(fault.SQLError, "the SQL is nested too deeply").WithHint("Split it into WITH clauses.")
+		return o, tooDeep()
 	}
 	switch {
 	case tree.Type == "parser":
@@ -132,6 +132,10 @@ func (o *outline) visit(n node) error {
 		}
 	}
 	return nil
+}
+
+func tooDeep() error {
+	return fault.New(fault.SQLError, "the SQL is nested too deeply").WithHint("Split it into WITH clauses, or write IN for a long chain of ORs.")
 }
 
 func notReadOnly(why string) error {
