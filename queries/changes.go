@@ -20,11 +20,9 @@ func (s *Spec) meaning() []aspect {
 	if len(d.Vars) > 0 {
 		vars, _ = json.Marshal(d.Vars) // they hold only what JSON can
 	}
-	// Durations that are equal, such as 1w and 7d, lead back to one time.
-	sample := time.Date(2026, time.March, 15, 0, 0, 0, 0, time.UTC)
 	start := s.Grain.Floor(s.start.at).Format(time.DateTime)
 	if back := s.start.back; back != nil {
-		start = fmt.Sprint(back.Approx(), back.Before(sample).Unix())
+		start = back.Canonical().String()
 	}
 	return []aspect{
 		{"backfill_sql", canonicalSQL(d.BackfillSQL)},

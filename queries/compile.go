@@ -142,6 +142,8 @@ func (s *Spec) checkRefs(field string, refs []templates.Ref) error {
 		return invalid(field, recomputed+"Put the query in backfill_sql alone.", "ref can be used in backfill_sql only")
 	case d.Policy != "" && Policy(d.Policy) != Full:
 		return invalid("policy", recomputed+"Set policy: full, or leave it out.", "%s cannot be used with ref", d.Policy)
+	case d.IncrementalSQL != "":
+		return invalid("incremental_sql", recomputed+"Remove incremental_sql.", "it cannot be used with ref")
 	case d.Source != "" && d.Source != defaultSource:
 		return invalid("source", recomputed+"Remove source, and register the source's table as an API to ref.", "an API with ref can read nothing but its refs")
 	}

@@ -5,6 +5,7 @@ package queries
 
 import (
 	"reflect"
+	"regexp"
 	"strings"
 
 	"tideline/internal/period"
@@ -84,6 +85,8 @@ func fieldName(field reflect.StructField) string {
 	return name
 }
 
+var lineEnd = regexp.MustCompile(`\r+\n`)
+
 // normalised gives each value its one spelling. What it cannot read it leaves
 // for the field rules to refuse. It changes nothing that d shares with a copy.
 func (d Definition) normalised() Definition {
@@ -109,7 +112,7 @@ func (d Definition) normalised() Definition {
 		}
 	}
 	for _, sql := range []*string{&d.BackfillSQL, &d.IncrementalSQL, &d.ProbeSQL} {
-		if *sql = strings.ReplaceAll(strings.TrimPrefix(*sql, "\ufeff"), "\r\n", "\n"); strings.TrimSpace(*sql) == "" {
+		if *sql = lineEnd.ReplaceAllString(strings.TrimLeft(*sql, "\ufeff"), "\n"); strings.TrimSpace(*sql) == "" {
 			*sql = ""
 		}
 	}

@@ -45,8 +45,8 @@ func window(p Params, expr string, options []string) (string, error) {
 }
 
 // Predicate gives the condition that expr lies in window, rounded outward to
-// grain in the Location of its bounds. A missing bound is left out. The form is
-// "" for a date or timestamp, or text, yyyymmdd, seconds or millis.
+// grain. The bounds must be in the zone of the engine's session; a missing one is
+// left out. The form is "" for a date or timestamp, or text, yyyymmdd, seconds or millis.
 func Predicate(expr string, window period.Range, grain period.Grain, form string) string {
 	window = window.Outward(grain)
 	if grain == period.Hour && form == formDateInt {
@@ -76,6 +76,10 @@ func bound(expr, operator string, at time.Time, grain period.Grain, form string)
 		value = strconv.FormatInt(at.Unix(), 10)
 	case form == formMillis:
 		value = strconv.FormatInt(at.UnixMilli(), 10)
+	case grain == period.Hour && at.Location().String() == "UTC":
+		// DuckDB drops the offset, which in UTC changes nothing, and can then compare
+		// with timestamps in nanoseconds, as it cannot with a zoned one.
+		value = "TIMESTAMP " + quote(at.Format(wallLayout+"-07:00"))
 	case grain == period.Hour:
 		value = instantLiteral(at)
 	default:

@@ -133,8 +133,14 @@ func (d Duration) inBase() int64 { return d.count * units[d.unit].multiple }
 func (d Duration) IsZero() bool { return d.count == 0 }
 
 // Equal reports whether d and o always move a time alike, as 1w and 7d do.
-func (d Duration) Equal(o Duration) bool {
-	return d.inBase() == o.inBase() && (d.IsZero() || units[d.unit].base == units[o.unit].base)
+func (d Duration) Equal(o Duration) bool { return d.Canonical() == o.Canonical() }
+
+// Canonical gives d in seconds, days or months: one spelling for equal durations.
+func (d Duration) Canonical() Duration {
+	if d.IsZero() {
+		return Duration{}
+	}
+	return Duration{d.inBase(), units[d.unit].base}
 }
 
 // String gives the short spelling, such as 3d.

@@ -3,6 +3,7 @@ package period
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -10,8 +11,9 @@ import (
 var (
 	// zoneName leaves out the other files of a host's zone folder, such as
 	// localtime and posix/…, and the abbreviations that engines disagree on.
-	zoneName = regexp.MustCompile(`^(UTC|GMT|CET|EET|WET|EST5EDT|CST6CDT|MST7MDT|PST8PDT|[A-Z][A-Za-z]+(/[A-Z][\w+-]*){1,2})$`)
-	zoneWord = regexp.MustCompile(`[a-z]+`)
+	zoneName  = regexp.MustCompile(`^(UTC|GMT|CET|EET|WET|EST5EDT|CST6CDT|MST7MDT|PST8PDT|GB|NZ|PRC|ROC|ROK|[A-Z][a-z]+|[A-Z][A-Za-z]+(/[A-Z][\w+-]*){1,2})$`)
+	notPlaces = []string{"Local", "Localtime", "Factory"}
+	zoneWord  = regexp.MustCompile(`[a-z]+`)
 )
 
 // LoadZone finds an IANA zone, never the host's own. It forgives letter case
@@ -25,7 +27,7 @@ func LoadZone(name string) (*time.Location, error) {
 		return strings.ToUpper(word[:1]) + word[1:]
 	})
 	for _, spelling := range []string{typed, titled, strings.ToUpper(typed)} {
-		if zoneName.MatchString(spelling) {
+		if zoneName.MatchString(spelling) && !slices.Contains(notPlaces, spelling) {
 			if zone, err := time.LoadLocation(spelling); err == nil {
 				return zone, nil
 			}

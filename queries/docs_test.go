@@ -1,0 +1,26 @@
+package queries
+
+import (
+	"os"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func TestTheManualHasEveryFieldAndAValidExample(t *testing.T) {
+	page, err := os.ReadFile("../docs/definitions.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for field := range reflect.TypeFor[Definition]().Fields() {
+		if !regexp.MustCompile("(?m)^\\| [^|]*`" + fieldName(field) + "`[^|]*\\|[^|]*\\|[^|]+\\|$").Match(page) {
+			t.Errorf("no table describes %s", fieldName(field))
+		}
+	}
+	_, example, _ := strings.Cut(string(page), "```yaml\n")
+	example, _, _ = strings.Cut(example, "```")
+	if s, err := Compile(mustParse(t, example)); err != nil || len(s.Warnings) > 0 {
+		t.Errorf("the example: %+v, %v", s, err)
+	}
+}
