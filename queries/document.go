@@ -129,10 +129,13 @@ func explainSyntax(err error, text string) error {
 	switch {
 	case strings.Contains(message, "tab character") || strings.HasPrefix(source, "\t"):
 		hint = "Indent with spaces, not tabs."
-	case strings.ContainsRune(source, '\u00a0'):
-		hint = "The line has a no-break space, as text copied from a web page may. Type a plain space in its place."
 	case cronValue.MatchString(source):
 		hint = `Put a value that begins with * or @ in quotes: "@daily".`
+	case strings.HasPrefix(strings.TrimSpace(source), "```"):
+		hint = "Remove the ``` lines, which are Markdown."
+	case strings.ContainsRune(text, '\u00a0'):
+		before, _, _ := strings.Cut(text, "\u00a0")
+		hint = "Line " + strconv.Itoa(1+strings.Count(before, "\n")) + " has a no-break space, as text from a web page may. Type a plain one."
 	case strings.HasPrefix(strings.TrimSpace(text), "{"):
 		hint = "Check the commas, brackets and quotes."
 	}

@@ -220,6 +220,7 @@ func TestABadFieldIsRefusedWithItsLineAndAHint(t *testing.T) {
 
 func TestWhatIsNoDefinitionIsRefused(t *testing.T) {
 	for text, want := range map[string]string{
+		"```yaml\nname: t\n```": "Markdown", "name: t\nlookback:\u00a03d\ngrain: day\n": "Line 2 has a no-break space",
 		"": "empty", "# nothing\n": "empty", "SELECT 1": "map of fields", "[1]": "map of fields", "null": "map of fields", "{}": "backfill_sql: it is missing",
 		`{"backfill_sql": "x"`: "commas", "{\n\"backfill_sql\": \"x\",\n\"backfill_sql\": \"y\"}": "line 3",
 		"vars: " + strings.Repeat("[", 100_000): "depth", strings.Repeat("[", 5000) + strings.Repeat("]", 5000): "nested",
