@@ -19,7 +19,7 @@ type Schedule struct {
 }
 
 // The weekdays of a date repeat within 40 years, also over a century's missing leap day.
-var cronParser = cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow |
+var cronParser = cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow |
 	cron.Descriptor | cron.Extended | cron.DowOrDom).WithMaxSearchYears(41)
 
 // ParseSchedule reads five-field cron, a name such as @daily, or "@every 15m".
