@@ -128,7 +128,7 @@ func (e Evidence) Advise(s Setting, target float64) Advice {
 	if !a.SeesBeyond {
 		a.Reason += " No run has looked further back than the current lookback; a verify would."
 	}
-	a.Warnings = append(a.Warnings, edgeWarnings(a, most, current)...)
+	a.Warnings = append(a.Warnings, edgeWarnings(a, most, max(current, s.periods(s.ProbeLookback)))...)
 	before := int64(0)
 	for _, periods := range candidates(current, best, longest) {
 		caught := most.upTo(periods)

@@ -75,8 +75,20 @@ type Outcome struct {
 
 // FollowUp is a run that the controller asks for.
 type FollowUp struct {
-	Repair bool // or else a verify
-	Range  period.Range
+	Repair bool         `json:"repair"` // or else a verify
+	Range  period.Range `json:"range"`
+}
+
+// Then gives what is owed once next is asked for too. Either may be nil. A repair
+// is never dropped; a verify is, since it will fall due again.
+func (f *FollowUp) Then(next *FollowUp) *FollowUp {
+	switch {
+	case f == nil || !f.Repair:
+		return next
+	case next == nil || !next.Repair:
+		return f
+	}
+	return &FollowUp{Repair: true, Range: period.Range{Start: earliest(f.Range.Start, next.Range.Start), End: latest(f.Range.End, next.Range.End)}}
 }
 
 func (l Limits) clamp(s Setting, periods int) int {

@@ -63,6 +63,13 @@ func (s *server) routes() []route {
 		{get, "/v1/apis/:name/export", downloader, nil, s.withRows(serveExport)},
 		{get, "/v1/apis/:name/openapi.json", rowReader, nil, s.withRows(serveAPISpec)},
 
+		{get, "/v1/cost", tokenHolder, []string{"start", "end", "format"}, s.getTotalCost},
+		{get, "/v1/apis/:name/cost", tokenHolder, []string{"start", "end", "format"}, s.getCost},
+		{get, "/v1/apis/:name/ledger", tokenHolder, []string{"limit", "cursor", "format"}, s.getLedger},
+		{get, "/v1/apis/:name/lookback", tokenHolder, []string{"target"}, s.getAdvice},
+		{post, "/v1/apis/:name/lookback", tokenHolder, []string{"target"}, s.applyLookback},
+		{post, "/v1/compare", tokenHolder, []string{"lookback", "estimate", "as_of"}, s.compare},
+
 		{post, "/v1/sql", tokenHolder, nil, s.runSQL},
 		{post, "/v1/preview", tokenHolder, nil, s.preview},
 		{get, "/v1/sources", tokenHolder, nil, listed(s.service.Sources)},
