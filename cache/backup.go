@@ -1,0 +1,190 @@
+package cache
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"tideline/cache/internal/disk"
+	"tideline/cache/internal/kv"
+	"tideline/internal/fault"
+)
+
+// A backup is the magic and the format; then the entries of the records and of
+// the chunks, each list ended by an empty key; then the SHA-256 of all that.
+// An entry is the lengths of its key and value, then both.
+const (
+	backupMagic  = "tideline backup\n"
+	maxBackupKey = 65000
+	restoringDir = "restoring"
+)
+
+// Backup writes a copy of the store as it is at one moment. Runs may go on meanwhile.
+func (s *Store) Backup(ctx context.Context, w io.Writer) error {
+	// While no version can come or go, every chunk that the records name is there.
+	s.committing.Lock()
+	records, chunks := s.records.Snapshot(), s.chunks.Snapshot()
+	s.committing.Unlock()
+	defer records.Close()
+	defer chunks.Close()
+
+	sum := sha256.New()
+	out := bufio.NewWriterSize(io.MultiWriter(w, sum), 256<<10) // it keeps its first error
+	_, _ = out.Write(binary.BigEndian.AppendUint32([]byte(backupMagic), FormatVersion))
+	for _, snapshot := range []kv.Snapshot{records, chunks} {
+		err := snapshot.Scan(kv.Span{}, func(item kv.Item) (bool, error) {
+			return true, cmp.Or(writeEntry(out, item.Key, item.Value), ctx.Err())
+		})
+		if err = cmp.Or(err, writeEntry(out, nil, nil)); err != nil {
+			return err
+		}
+	}
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	_, err := w.Write(sum.Sum(nil))
+	return err
+}
+
+func writeEntry(out *bufio.Writer, key, value []byte) error {
+	head := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(out.AvailableBuffer(), uint32(len(key))), uint32(len(value)))
+	_, _ = out.Write(append(head, key...))
+	_, err := out.Write(value)
+	return err
+}
+
+// Restore fills a new or empty data folder from a backup. If it fails, the folder is as it was.
+func Restore(dir string, r io.Reader) (err error) {
+	var made []string // innermost first
+	for missing := filepath.Clean(dir); ; missing = filepath.Dir(missing) {
+		if _, err := os.Lstat(missing); !errors.Is(err, fs.ErrNotExist) || slices.Contains(made, missing) {
+			break
+		}
+		made = append(made, missing)
+	}
+	defer func() {
+		for i := 0; err != nil && i < len(made); i++ {
+			os.Remove(made[i])
+		}
+	}()
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return disk.Failed("creating the data folder", err)
+	}
+	lock, err := disk.Lock(dir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if holdsData(dir) {
+		return fault.New(fault.StorageError, "the data folder %s already holds data", dir).
+			WithHint("Nothing was changed. Restore into a new folder with --data, or move this one away first.")
+	}
+	work := filepath.Join(dir, restoringDir)
+	if err := os.RemoveAll(work); err != nil {
+		return disk.Failed("clearing an earlier restore", err)
+	}
+	defer os.RemoveAll(work)
+	if err := unpackBackup(work, &disk.Guard{Dir: dir, Free: disk.Free}, r); err != nil {
+		return err
+	}
+	// The stamp comes last, and Open refuses databases without it.
+	for _, name := range []string{chunksDir, recordsDir} {
+		err = cmp.Or(err, os.Rename(filepath.Join(work, name), filepath.Join(dir, name)))
+	}
+	if err == nil {
+		err = stampFormat(dir)
+	}
+	if err != nil {
+		for _, name := range []string{formatFile, chunksDir, recordsDir} {
+			os.RemoveAll(filepath.Join(dir, name))
+		}
+	}
+	return disk.Failed("restoring", err)
+}
+
+func badBackup(why string) error {
+	return fault.New(fault.StorageError, "the backup cannot be restored: %s", why).
+		WithHint("Nothing was changed. Use a whole file that tideline backup wrote.")
+}
+
+func readBackup(r io.Reader, into []byte) error {
+	_, err := io.ReadFull(r, into)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return badBackup("it is cut short or damaged")
+	}
+	return disk.Failed("reading the backup", err)
+}
+
+func unpackBackup(dir string, guard *disk.Guard, r io.Reader) error {
+	file, sum := bufio.NewReaderSize(r, 256<<10), sha256.New()
+	in := io.TeeReader(file, sum)
+	head := make([]byte, len(backupMagic)+4)
+	if err := readBackup(in, head); err != nil {
+		return err
+	} else if !bytes.HasPrefix(head, []byte(backupMagic)) {
+		return badBackup("it is not a Tideline backup")
+	}
+	if err := refuseNewer("the backup", int(binary.BigEndian.Uint32(head[len(backupMagic):]))); err != nil {
+		return err
+	}
+	if err := unpackEntries(filepath.Join(dir, recordsDir), kv.Records, guard, in); err != nil {
+		return err
+	}
+	if err := unpackEntries(filepath.Join(dir, chunksDir), kv.Chunks, guard, in); err != nil {
+		return err
+	}
+	stated := make([]byte, sha256.Size)
+	if err := readBackup(file, stated); err != nil {
+		return err
+	}
+	if _, err := file.ReadByte(); err == nil || !bytes.Equal(stated, sum.Sum(nil)) {
+		return badBackup("it is damaged, for its checksum does not match")
+	}
+	return nil
+}
+
+func unpackEntries(dir string, profile kv.Profile, guard *disk.Guard, in io.Reader) (err error) {
+	if err := guard.Room(0); err != nil {
+		return err
+	}
+	db, err := kv.Open(dir, profile, guard, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, db.Close()) }()
+	var ops []kv.Op
+	var head [8]byte
+	var entry []byte
+	for size := 0; ; {
+		if err := readBackup(in, head[:]); err != nil {
+			return err
+		}
+		keyLen, valueLen := binary.BigEndian.Uint32(head[:]), binary.BigEndian.Uint32(head[4:])
+		if keyLen == 0 {
+			return db.Write(ops)
+		} else if keyLen > maxBackupKey || valueLen > kv.MaxValue {
+			return badBackup("it is damaged")
+		}
+		entry = slices.Grow(entry[:0], int(keyLen+valueLen))[:keyLen+valueLen]
+		if err := readBackup(in, entry); err != nil {
+			return err
+		}
+		ops = append(ops, kv.Set(bytes.Clone(entry[:keyLen]), entry[keyLen:]))
+		if size += len(entry); len(ops) == kv.BatchOps || size >= kv.BatchBytes/2 {
+			if err := db.Write(ops); err != nil {
+				return err
+			}
+			ops, size = nil, 0
+		}
+	}
+}

@@ -1,0 +1,185 @@
+package cache
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"math"
+	"slices"
+	"time"
+
+	"tideline/cache/internal/kv"
+	"tideline/cache/internal/tree"
+)
+
+// Collect frees a table's versions, and the chunks that only they use. It
+// spares the newest, those in keep, those pinned or staged, and those
+// superseded at or after since. Tidy then gives the space back.
+func (s *Store) Collect(ctx context.Context, t TableID, keep []uint64, since time.Time) error {
+	state, err := s.table(t)
+	if err != nil {
+		return err
+	}
+	s.upkeep.Lock()
+	defer s.upkeep.Unlock()
+	if err := s.expire(state, keep, since); err != nil {
+		return err
+	}
+	return s.sweep(ctx, state)
+}
+
+// expire deletes the manifests of the versions that are not to be kept.
+func (s *Store) expire(t *tableState, keep []uint64, since time.Time) error {
+	versions := t.published()
+	var expired []*Version
+	for i := 0; i+1 < len(versions); i++ {
+		v, next := versions[i], versions[i+1]
+		// If its successor is gone, that was superseded long enough ago, and so was this.
+		recent := next.number == v.number+1 && !next.publishedAt.Before(since)
+		if !recent && !slices.Contains(keep, v.number) && v.condemn() {
+			expired = append(expired, v)
+		}
+	}
+	for len(expired) > 0 {
+		n := min(len(expired), kv.BatchOps)
+		if err := s.deleteVersions(t, expired[:n]); err != nil {
+			for _, v := range expired {
+				v.pins.Add(-condemned)
+			}
+			return err
+		}
+		expired = expired[n:]
+	}
+	return nil
+}
+
+func (s *Store) deleteVersions(t *tableState, versions []*Version) error {
+	if err := s.guard.Step("collection"); err != nil {
+		return err
+	}
+	var ops []kv.Op
+	for _, v := range versions {
+		ops = append(ops, kv.Delete(versionKey(t.id, v.number), 0))
+	}
+	s.committing.Lock()
+	defer s.committing.Unlock()
+	if err := s.records.Write(ops); err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	gone := func(v *Version) bool { return slices.Contains(versions, v) }
+	t.versions, t.orphans, t.littered = slices.DeleteFunc(t.versions, gone), slices.DeleteFunc(t.orphans, gone), true
+	return nil
+}
+
+// sweep deletes the table's chunks that no version uses, if there may be any.
+func (s *Store) sweep(ctx context.Context, t *tableState) error {
+	if !t.sweepable() {
+		return nil
+	}
+	t.mu.Lock()
+	t.orphans, t.littered = slices.DeleteFunc(t.orphans, (*Version).condemn), false
+	live := slices.Concat(t.versions, t.orphans)
+	// A staging's other chunks are those of its base, which it has pinned.
+	young := s.nextChunk()
+	if t.staging != nil {
+		young = t.staging.firstChunk
+	}
+	t.mu.Unlock()
+	if err := s.freeUnused(ctx, t.id, live, young); err != nil {
+		t.litter()
+		return err
+	}
+	if t.isDropped() && !t.unfinished() {
+		s.mu.Lock()
+		delete(s.tables, t.id)
+		s.mu.Unlock()
+	}
+	return nil
+}
+
+// freeUnused deletes the table's chunks that are older than young and in no live version.
+func (s *Store) freeUnused(ctx context.Context, t TableID, live []*Version, young tree.ID) error {
+	marks := tree.NewMarks()
+	for _, v := range live {
+		for _, index := range v.trees {
+			if err := index.Mark(ctx, marks); err != nil {
+				return err
+			}
+		}
+	}
+	dead := map[tree.ID]int64{}
+	err := s.chunks.Scan(kv.Span{Prefix: chunkKey(t, 0)[:8], KeysOnly: true}, func(item kv.Item) (bool, error) {
+		id := tree.ID(binary.BigEndian.Uint64(item.Key[8:]))
+		if id < young && !marks.Has(id) {
+			dead[id] = item.Size
+		}
+		return id < young, ctx.Err()
+	})
+	if err != nil {
+		return err
+	}
+	return s.free(t, dead, marks)
+}
+
+// free deletes chunks, given with their sizes.
+func (s *Store) free(t TableID, sizes map[tree.ID]int64, live *tree.Marks) error {
+	if len(sizes) == 0 {
+		return nil
+	}
+	// A commit in doubt may have published these very chunks.
+	if err := cmp.Or(s.records.Broken(), s.guard.Step("collection")); err != nil {
+		return err
+	}
+	ops, dead := make([]kv.Op, 0, len(sizes)), make(map[tree.ID]bool, len(sizes))
+	for id, size := range sizes {
+		ops, dead[id] = append(ops, kv.Delete(chunkKey(t, id), size)), true
+	}
+	s.pool.Forget(dead, live)
+	return s.chunks.WriteAll(ops)
+}
+
+// Tidy frees dropped tables and what a crash left, and gives space back to the
+// disk. One table's failure does not stop the rest.
+func (s *Store) Tidy(ctx context.Context) error {
+	return cmp.Or(s.sweepAll(ctx), s.chunks.Reclaim(ctx), s.records.Reclaim(ctx))
+}
+
+func (s *Store) sweepAll(ctx context.Context) (err error) {
+	s.upkeep.Lock()
+	defer s.upkeep.Unlock()
+	if s.crashed.Load() {
+		err = s.suspectAll()
+		s.crashed.Store(err != nil)
+	}
+	for _, t := range s.tablesWhere((*tableState).sweepable) {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		err = cmp.Or(err, s.sweep(ctx, t))
+	}
+	return err
+}
+
+// suspectAll has every table that owns a chunk swept.
+func (s *Store) suspectAll() error {
+	for last := TableID(0); ; {
+		next := last
+		err := s.chunks.Scan(kv.Span{After: chunkKey(last, math.MaxUint64), KeysOnly: true}, func(item kv.Item) (bool, error) {
+			if len(item.Key) == chunkKeyBytes {
+				next = TableID(binary.BigEndian.Uint64(item.Key))
+			}
+			return false, nil
+		})
+		if err != nil || next == last {
+			return err
+		}
+		t, err := s.table(next)
+		if err != nil {
+			return err
+		}
+		t.litter()
+		last = next
+	}
+}
