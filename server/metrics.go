@@ -40,7 +40,7 @@ func (m *metrics) route(method, path string) *routeLatency {
 	var classes routeLatency
 	for class := range classes {
 		classes[class] = sync.OnceValue(func() prometheus.Observer {
-			return m.latency.WithLabelValues(method, specPath(path), strconv.Itoa(class)+"xx")
+			return m.latency.WithLabelValues(method, pathTemplate(path), strconv.Itoa(class)+"xx")
 		})
 	}
 	return &classes

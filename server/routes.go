@@ -85,8 +85,8 @@ func (s *server) routes() []route {
 
 var ginParam = regexp.MustCompile(`[:*](\w+)`)
 
-// specPath writes a route's path as openapi.yaml does.
-func specPath(path string) string { return ginParam.ReplaceAllString(path, "{$1}") }
+// pathTemplate writes a route's path as openapi.yaml does.
+func pathTemplate(path string) string { return ginParam.ReplaceAllString(path, "{$1}") }
 
 // named answers with what the service gives for the name in the path.
 func named[T any](ask func(service.Caller, string) (T, error)) handler {
