@@ -71,7 +71,7 @@ func newServer(svc *service.Service, o Options) *server {
 	for _, r := range s.routes() {
 		s.mount(r)
 	}
-	s.engine.NoRoute(s.wrap(route{method: "other", path: "unknown", who: anyone, handle: s.noRoute}))
+	s.engine.NoRoute(s.wrap(route{method: "other", path: "unknown", who: rowReader, handle: s.noRoute})) // rate limited, as a hint is work
 	s.engine.NoMethod(s.wrap(route{method: "other", path: "unknown", who: anyone, handle: s.noMethod}))
 	return s
 }
@@ -221,7 +221,7 @@ func (s *server) noRoute(c *gin.Context, _ service.Caller) error {
 	for _, r := range s.routes() {
 		segments := strings.Split(r.path, "/")
 		for i, segment := range segments {
-			if i < len(typed) && strings.IndexAny(segment, ":*") == 0 {
+			if i < len(typed) && typed[i] != "" && strings.IndexAny(segment, ":*") == 0 {
 				segments[i] = typed[i]
 			}
 		}
