@@ -30,6 +30,8 @@ type plan struct {
 	// how many steps come before it.
 	taken  []int
 	sorted bool // each range is read wholly in order
+	// needsFilters is set if only the rows that pass the filters come in that order.
+	needsFilters bool
 	// From these steps on, one pass forward, or backward, gives the order.
 	forwardFrom, backwardFrom int
 }
@@ -169,6 +171,7 @@ func extend(prefixes, points [][]byte) ([][]byte, bool) {
 
 func (pl *planner) setSteps(p *plan) {
 	p.sorted, p.taken = true, make([]int, 0, len(pl.terms))
+	p.needsFilters = slices.ContainsFunc(p.residual, func(f filter) bool { return pl.single(f.column) })
 	for _, t := range pl.terms {
 		before := len(p.steps)
 		if !slices.Contains(p.columns[:p.depth], t.column) && !pl.single(t.column) {

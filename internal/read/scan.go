@@ -223,7 +223,8 @@ func (s *scan) visit(it *cache.Iter) error {
 	}
 	row = s.rows.adapt(s.layout, row)
 	s.work += (len(row) + entryWork) * (1 + len(p.residual))
-	if s.top != nil && len(s.top.ceiling) > 0 && (p.sorted || len(p.steps) > 0) {
+	wanted := passes(p.residual, row)
+	if s.top != nil && len(s.top.ceiling) > 0 && (p.sorted || len(p.steps) > 0) && (wanted || !p.needsFilters) {
 		head := s.terms
 		if !p.sorted {
 			head = head[:len(p.taken)]
@@ -233,7 +234,7 @@ func (s *scan) visit(it *cache.Iter) error {
 		}
 	}
 	switch {
-	case !passes(p.residual, row):
+	case !wanted:
 	case s.counting:
 		s.count++
 	case s.top != nil:

@@ -141,3 +141,11 @@ func TestWideRowsAreSortedAndPagedInBoundedBytes(t *testing.T) {
 		t.Errorf("a page of %d bytes, sorted in %d, before %q: %v", len(p.body), p.top.bytes, page.Next, err)
 	}
 }
+
+func TestARowThatIsFilteredOutDoesNotEndASort(t *testing.T) {
+	tb := readtest.New(t, cache.Layout{Columns: readtest.Columns("day:integer", "id:integer", "kind:text", "rank:integer"), Key: []int{0, 1}})
+	s := sourceOf(tb, tb.Publish(tb.Rows("1|1|a|9", "1|2|a|8", "1|3|a|7", "1|4|z|0", "1|5|a|1")...))
+	if got := readAll(t, s, "kind=eq.a&order=day,kind,rank&select=id&limit=1"); got != "5 3 2 1" {
+		t.Errorf("got %s", got)
+	}
+}
