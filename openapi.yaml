@@ -339,6 +339,111 @@ paths:
         "304": {$ref: "#/components/responses/NotModified"}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/cost:
+    get:
+      operationId: getTotalCost
+      tags: [cost]
+      summary: Report what all APIs have spent and saved
+      description: Of the APIs that the caller may read. An admin's report has the deleted ones too.
+      parameters: [{$ref: "#/components/parameters/FirstDay"}, {$ref: "#/components/parameters/EndDay"}, {$ref: "#/components/parameters/ReportFormat"}]
+      responses:
+        "200":
+          description: The report; as CSV, a row for each API and day.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/CostReport"}
+            text/csv:
+              schema: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/apis/{name}/cost:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    get:
+      operationId: getCost
+      tags: [cost]
+      summary: Report what an API has spent and saved
+      parameters: [{$ref: "#/components/parameters/FirstDay"}, {$ref: "#/components/parameters/EndDay"}, {$ref: "#/components/parameters/ReportFormat"}]
+      responses:
+        "200":
+          description: The report; as CSV, a row for each day.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/CostReport"}
+            text/csv:
+              schema: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/apis/{name}/ledger:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    get:
+      operationId: getLedger
+      tags: [cost]
+      summary: List an API's last 10,000 queries with their cost, newest first
+      parameters: [{$ref: "#/components/parameters/Limit"}, {$ref: "#/components/parameters/Cursor"}, {$ref: "#/components/parameters/ReportFormat"}]
+      responses:
+        "200":
+          description: A page of them; as CSV, all of them.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/LedgerPage"}
+            text/csv:
+              schema: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/apis/{name}/lookback:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    get:
+      operationId: getAdvice
+      tags: [cost]
+      summary: Show how late changes have been, and the lookback that they call for
+      parameters: [{$ref: "#/components/parameters/Target"}]
+      responses:
+        "200":
+          description: The advice.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Advice"}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: applyLookback
+      tags: [cost]
+      summary: Set the lookback to the recommended one, or to one that is given
+      parameters: [{$ref: "#/components/parameters/Target"}]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                lookback: {type: string, description: "A duration, or `auto`."}
+                target: {type: number, description: As the parameter.}
+      responses:
+        "200":
+          description: The advice, with the new lookback as `current`.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Advice"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/compare:
+    post:
+      operationId: compare
+      tags: [cost]
+      summary: Run both SQLs of a definition, and compare their cost and their rows
+      description: Nothing is registered and no row is stored.
+      parameters:
+        - {name: lookback, in: query, description: "Up to 10 more lookbacks to try, with commas between them.", schema: {type: string}}
+        - {name: estimate, in: query, description: "Answer from the plans, with no scan.", schema: {type: boolean}}
+        - {name: as_of, in: query, description: The clock of both queries; now by default., schema: {type: string}}
+      requestBody: {$ref: "#/components/requestBodies/Definition"}
+      responses:
+        "200":
+          description: The comparison.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Comparison"}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/sql:
     post:
       operationId: runSQL
@@ -538,6 +643,10 @@ components:
     Force: {name: force, in: query, description: Let the run pass `max_shrink`., schema: {type: boolean}}
     Limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
     Cursor: {name: cursor, in: query, description: "`meta.next` of the page before, with the other parameters unchanged.", schema: {type: string}}
+    FirstDay: {name: start, in: query, description: "The first day to count, in UTC.", schema: {type: string, format: date}}
+    EndDay: {name: end, in: query, description: The day after the last to count., schema: {type: string, format: date}}
+    ReportFormat: {name: format, in: query, schema: {type: string, enum: [json, csv], default: json}}
+    Target: {name: target, in: query, description: The share of the changes to catch; above 0., schema: {type: number, minimum: 0, maximum: 1, default: 1}}
     Filters:
       name: filters
       in: query
@@ -925,6 +1034,205 @@ components:
         bytes_scanned: {type: integer, format: int64, nullable: true}
         cpu_ms: {type: integer, format: int64, nullable: true}
         unknown: {type: boolean, description: "Some query had no figures, so these are a lower bound."}
+
+    Money:
+      type: object
+      description: An account in one currency.
+      required: [currency, spent, full_refresh, saved]
+      properties:
+        currency: {type: string}
+        spent: {type: number}
+        full_refresh: {type: number}
+        saved: {type: number}
+
+    CostDay:
+      type: object
+      description: The totals of one day in UTC.
+      required: [date, spent_cu, full_refresh_cu, saved_cu, saving, probe_cu, audit_cu, failed_cu, rows_scanned, bytes_scanned, cpu_ms, queries, unknown_queries, refreshes, unknown_refreshes, money]
+      properties:
+        date: {type: string, format: date}
+        spent_cu: {type: number, description: "Of every query, whether it succeeded or not."}
+        full_refresh_cu: {type: number, description: "What the refreshes that succeeded would have cost with the backfill SQL."}
+        saved_cu: {type: number, description: "May be negative."}
+        saving: {type: number, nullable: true, description: "saved_cu as a share of full_refresh_cu."}
+        probe_cu: {type: number}
+        audit_cu: {type: number}
+        failed_cu: {type: number, description: "Of the queries that failed or were cancelled."}
+        rows_scanned: {type: integer, format: int64}
+        bytes_scanned: {type: integer, format: int64}
+        cpu_ms: {type: integer, format: int64}
+        queries: {type: integer, format: int64}
+        unknown_queries: {type: integer, format: int64, description: "With any, spent_cu is a lower bound."}
+        refreshes: {type: integer, format: int64}
+        unknown_refreshes: {type: integer, format: int64, description: "Left out of full_refresh_cu, for lack of figures."}
+        money: {type: array, items: {$ref: "#/components/schemas/Money"}}
+
+    CostReport:
+      type: object
+      description: The totals are those of the days asked for. The other figures are the latest, and null until measured.
+      required: [backfill_cu, last_incremental_cu, last_saving, baseline, spent_cu, full_refresh_cu, saved_cu, saving, probe_cu, audit_cu, failed_cu, rows_scanned, bytes_scanned, cpu_ms, queries, unknown_queries, refreshes, unknown_refreshes, money, projection]
+      properties:
+        api: {type: string}
+        deleted: {type: boolean}
+        backfill_cu: {type: number, nullable: true}
+        last_incremental_cu: {type: number, nullable: true}
+        last_saving: {type: number, nullable: true, description: "One less the last refresh's share of a full one."}
+        baseline: {$ref: "#/components/schemas/Baseline"}
+        spent_cu: {type: number, description: "Of every query, whether it succeeded or not."}
+        full_refresh_cu: {type: number, description: "What the refreshes that succeeded would have cost with the backfill SQL."}
+        saved_cu: {type: number, description: "May be negative."}
+        saving: {type: number, nullable: true, description: "saved_cu as a share of full_refresh_cu."}
+        probe_cu: {type: number}
+        audit_cu: {type: number}
+        failed_cu: {type: number, description: "Of the queries that failed or were cancelled."}
+        rows_scanned: {type: integer, format: int64}
+        bytes_scanned: {type: integer, format: int64}
+        cpu_ms: {type: integer, format: int64}
+        queries: {type: integer, format: int64}
+        unknown_queries: {type: integer, format: int64, description: "With any, spent_cu is a lower bound."}
+        refreshes: {type: integer, format: int64}
+        unknown_refreshes: {type: integer, format: int64, description: "Left out of full_refresh_cu, for lack of figures."}
+        money: {type: array, items: {$ref: "#/components/schemas/Money"}}
+        projection: {$ref: "#/components/schemas/Projection"}
+        days: {type: array, items: {$ref: "#/components/schemas/CostDay"}}
+        apis: {type: array, items: {type: object}, description: "In the report of all, each API's own report, without its days."}
+        compare_cu: {type: number, description: "What comparisons cost, which is not in spent_cu. Only an admin is told."}
+
+    Baseline:
+      type: object
+      nullable: true
+      description: The last measured run of the whole backfill SQL.
+      required: [cu, kind, run, as_of, measured_at, cost]
+      properties:
+        cu: {type: number, description: "Under the weights of the API's last run."}
+        kind: {$ref: "#/components/schemas/RunKind"}
+        run: {type: string}
+        as_of: {type: string, format: date-time}
+        measured_at: {type: string, format: date-time}
+        cost: {$ref: "#/components/schemas/Cost"}
+
+    Projection:
+      type: object
+      nullable: true
+      description: The cost of 30 days at the schedule, both ways.
+      required: [refreshes, incremental_cu, full_refresh_cu, saved_cu, saving, money]
+      properties:
+        refreshes: {type: integer, format: int64}
+        incremental_cu: {type: number}
+        full_refresh_cu: {type: number}
+        saved_cu: {type: number}
+        saving: {type: number, nullable: true}
+        money: {type: array, items: {$ref: "#/components/schemas/Money"}}
+
+    LedgerPage:
+      type: object
+      required: [data, meta]
+      properties:
+        data: {type: array, items: {$ref: "#/components/schemas/LedgerEntry"}}
+        meta: {$ref: "#/components/schemas/PageMeta"}
+
+    LedgerEntry:
+      type: object
+      required: [at, api, run, purpose, engine_id, failed, cost]
+      properties:
+        at: {type: string, format: date-time, description: "When the query ended."}
+        api: {type: string}
+        run: {type: string}
+        purpose: {type: string, enum: [refresh, probe, audit]}
+        engine_id: {type: string}
+        failed: {type: boolean, description: "Or was cancelled."}
+        cost: {$ref: "#/components/schemas/Cost"}
+        amount: {type: number}
+        currency: {type: string}
+
+    Advice:
+      type: object
+      required: [current, recommended, recommended_at_least, target, reason, observed_runs, observed_changes, missed_changes, uncertain_changes, sees_beyond_current, candidates, auto, warnings]
+      properties:
+        current: {type: string, description: "The lookback in force."}
+        recommended: {type: string, nullable: true, description: "The shortest that catches the target; null while there is too little to go on."}
+        recommended_at_least: {type: string, nullable: true, description: "The same, if each change arrived as early as it can have."}
+        target: {type: number}
+        reason: {type: string}
+        observed_runs: {type: integer, format: int64}
+        observed_changes: {type: integer, format: int64}
+        missed_changes: {type: integer, format: int64, description: "By the lookback then in force."}
+        uncertain_changes: {type: integer, format: int64, description: "Known only to have arrived between two readings."}
+        sees_beyond_current: {type: boolean, description: "An audit or a probe has looked further back."}
+        candidates: {type: array, items: {$ref: "#/components/schemas/Candidate"}}
+        auto: {$ref: "#/components/schemas/AutoLookback"}
+        warnings: {type: array, items: {$ref: "#/components/schemas/Warning"}}
+
+    Candidate:
+      type: object
+      required: [lookback, caught, changes, estimated_cu]
+      properties:
+        lookback: {$ref: "#/components/schemas/Duration"}
+        caught: {type: number, nullable: true, description: "The share of the observed changes."}
+        changes: {type: integer, format: int64, description: "That the candidate before it does not catch."}
+        estimated_cu: {type: number, nullable: true, description: "Of one refresh."}
+
+    AutoLookback:
+      type: object
+      nullable: true
+      required: [min, max, audit_share, audit_budget_cu, audit_cu, moves]
+      properties:
+        min: {$ref: "#/components/schemas/Duration"}
+        max: {$ref: "#/components/schemas/Duration"}
+        audit_share: {type: number}
+        audit_budget_cu: {type: number}
+        audit_cu: {type: number}
+        moves: {type: array, items: {$ref: "#/components/schemas/LookbackMove"}, description: "The last 50, newest first."}
+
+    LookbackMove:
+      type: object
+      required: [at, run, from, to, reason]
+      properties:
+        at: {type: string, format: date-time}
+        run: {type: string}
+        from: {$ref: "#/components/schemas/Duration"}
+        to: {$ref: "#/components/schemas/Duration"}
+        reason: {type: string}
+
+    Comparison:
+      type: object
+      required: [name, estimated, backfill_cu, incremental_cu, saving, worth_it, verdict, backfill, lookbacks, projection, warnings]
+      properties:
+        name: {type: string}
+        estimated: {type: boolean}
+        backfill_cu: {type: number, nullable: true}
+        incremental_cu: {type: number, nullable: true, description: "At the definition's own lookback."}
+        saving: {type: number, nullable: true}
+        worth_it: {type: boolean, nullable: true}
+        verdict: {type: string}
+        backfill: {$ref: "#/components/schemas/Trial"}
+        lookbacks: {type: array, items: {$ref: "#/components/schemas/Trial"}, description: "The definition's own, then those asked for."}
+        projection: {$ref: "#/components/schemas/Projection"}
+        warnings: {type: array, items: {$ref: "#/components/schemas/Warning"}}
+
+    Trial:
+      type: object
+      description: One SQL, run once or planned.
+      required: [window, sql, cost, rows]
+      properties:
+        lookback: {$ref: "#/components/schemas/Duration"}
+        window: {$ref: "#/components/schemas/Range"}
+        sql: {type: string}
+        engine_id: {type: string}
+        cost: {$ref: "#/components/schemas/Cost"}
+        rows: {type: integer, format: int64, nullable: true, description: "Returned; null in an estimate."}
+        saving: {type: number}
+        differ: {$ref: "#/components/schemas/Difference"}
+
+    Difference:
+      type: object
+      description: How the incremental SQL's rows depart from the backfill's, where their windows overlap.
+      required: [missing, extra, changed, keys]
+      properties:
+        missing: {type: integer, format: int64}
+        extra: {type: integer, format: int64}
+        changed: {type: integer, format: int64}
+        keys: {type: array, items: {type: string}, description: "Of the first few."}
 
     Drift:
       type: object
