@@ -42,8 +42,9 @@ const (
 	logFileBytes = 8 << 20
 	// MaxValue is the longest value.
 	MaxValue = logFileBytes - 1<<17
-	// BatchOps and BatchBytes are where to cut a long series of writes.
-	BatchOps   = 1000
+	// BatchOps is the count at which to cut a long series of writes.
+	BatchOps = 1000
+	// BatchBytes is the size at which to cut one.
 	BatchBytes = 2 << 20
 )
 

@@ -89,8 +89,10 @@ func (c *chunk) dropFirst(n int) {
 }
 
 // search finds the first entry at or after from whose key is at least key.
-func (c *chunk) search(key []byte, from int) int {
-	for to := c.len(); from < to; {
+func (c *chunk) search(key []byte, from int) int { return c.searchBetween(key, from, c.len()) }
+
+func (c *chunk) searchBetween(key []byte, from, to int) int {
+	for from < to {
 		if middle := int(uint(from+to) >> 1); bytes.Compare(c.key(middle), key) < 0 {
 			from = middle + 1
 		} else {

@@ -89,14 +89,14 @@ func (c *Cursor) Seek(key []byte) bool {
 		return c.Next()
 	case c.step > 0 && c.leaf != nil && bytes.Compare(key, c.leaf.key(c.leaf.len()-1)) <= 0:
 		if c.at++; bytes.Compare(c.Key(), key) < 0 {
-			c.at = c.leaf.search(key, c.at)
+			c.at = c.leaf.lookUp(key)
 		}
 		return c.settle()
 	}
 	if !c.locate(key, false) {
 		return false
 	}
-	if c.at = c.leaf.search(key, 0); c.step < 0 && !c.on(key) {
+	if c.at = c.leaf.lookUp(key); c.step < 0 && !c.on(key) {
 		c.at--
 	}
 	return c.settle()
@@ -107,7 +107,7 @@ func (c *Cursor) Find(key []byte) bool {
 	if c.done || !c.locate(key, false) {
 		return false
 	}
-	c.at = c.leaf.search(key, 0)
+	c.at = c.leaf.lookUp(key)
 	return c.on(key) && (c.hidden || !c.Hidden())
 }
 
@@ -152,11 +152,11 @@ func (c *Cursor) enterLeaf(at int, bulk admission) bool {
 		return false
 	}
 	c.leafAt, c.memo, c.first, c.end = at, nil, 0, c.leaf.len()
-	if c.from != nil && c.end > 0 && bytes.Compare(c.leaf.key(0), c.from) < 0 {
-		c.first = c.leaf.search(c.from, 1)
+	if c.from != nil {
+		c.first = c.leaf.lookUp(c.from)
 	}
-	if c.to != nil && c.end > 0 && bytes.Compare(c.leaf.key(c.end-1), c.to) >= 0 {
-		c.end = c.leaf.search(c.to, c.first)
+	if c.to != nil {
+		c.end = c.leaf.lookUp(c.to)
 	}
 	if c.at = c.first; c.step < 0 {
 		c.at = c.end - 1

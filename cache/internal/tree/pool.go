@@ -13,8 +13,9 @@ type name struct{ id, patched ID }
 // never change, so a reader may go on using one that has been evicted.
 type node struct {
 	chunk
-	page *page
-	name name
+	hints hints
+	page  *page
+	name  name
 
 	used   atomic.Bool
 	served atomic.Int32 // rows rendered one by one since the last memo
@@ -33,7 +34,7 @@ const (
 
 const (
 	shardCount = 64
-	nodeBytes  = 256 // a node and its places in the map and the queue
+	nodeBytes  = 320 // a node and its places in the map and the queue
 	refBytes   = 56
 )
 
@@ -79,12 +80,15 @@ func (p *Pool) get(n name, a admission) *node {
 
 // put offers a node, and returns the one to use.
 func (p *Pool) put(n *node, a admission) *node {
-	size := int64(n.memory() + nodeBytes)
+	size := int64(n.memory() + hintBytes*n.len() + nodeBytes)
 	if n.page != nil {
 		size += int64(refBytes * n.len())
 	}
 	if a == never || size > p.limit || a == ifRoom && p.Bytes()+size > p.limit*3/4 {
 		return n
+	}
+	if n.page == nil {
+		n.hints = hintsOf(&n.chunk)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -24,12 +24,11 @@ const maxMemos = 3
 func Rendered[V ~[]byte](c *Cursor, id string, render Render[V]) []byte {
 	if c.memo == nil || c.memo.id != id {
 		if c.memo = c.leaf.findMemo(id); c.memo == nil {
-			pool := c.tree.pool
-			if c.bulk || !pool.earned(c.leaf) {
+			if c.bulk || !c.leaf.earnsMemo() {
 				return nil
 			}
 			c.memo = renderAll(&c.leaf.chunk, id, render)
-			pool.attach(c.leaf, c.memo)
+			c.tree.pool.attach(c.leaf, c.memo)
 		}
 	}
 	return c.memo.at(c.at)
@@ -46,14 +45,10 @@ func (n *node) findMemo(id string) *memo {
 	return nil
 }
 
-// earned counts one row rendered alone, and reports whether the leaf should now have a memo.
-func (p *Pool) earned(n *node) bool {
-	price := int32(n.len())
-	if p.Bytes() > p.limit-p.limit/16 {
-		price *= 16 // the memo would push out other leaves
-	}
+// earnsMemo counts one row rendered alone, and reports whether the leaf should now have a memo.
+func (n *node) earnsMemo() bool {
 	served := n.served.Add(1)
-	return served > price && n.served.CompareAndSwap(served, 0)
+	return int(served) > n.len() && n.served.CompareAndSwap(served, 0)
 }
 
 func renderAll[V ~[]byte](c *chunk, id string, render Render[V]) *memo {

@@ -120,11 +120,7 @@ func (c *cutter) tiny() bool {
 func (c *cutter) cut(n int) {
 	low := c.open.key(0)
 	if len(c.last) > 0 { // the shortest prefix that is past the last key will do
-		shared := 0
-		for shared < len(c.last) && c.last[shared] == low[shared] {
-			shared++
-		}
-		low = low[:shared+1]
+		low = low[:sharedLength(c.last, low)+1]
 	}
 	c.refs = append(c.refs, ref{low: append([]byte{}, low...), id: c.w.write(&c.open, n), count: n, bytes: int(c.open.bounds[2*n])})
 	c.last = append(c.last[:0], c.open.key(n-1)...)
