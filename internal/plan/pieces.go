@@ -1,0 +1,100 @@
+package plan
+
+import (
+	"time"
+
+	"tideline/internal/period"
+	"tideline/internal/sqltext"
+)
+
+// Pieces cuts ranges into the ones that get a query each.
+func (p Plan) Pieces(ranges []period.Range) []period.Range {
+	var pieces []period.Range
+	grain, batch := p.spec.Grain, p.spec.Batch
+	for _, r := range ranges {
+		for batch != nil && p.Bounded && !r.Start.IsZero() {
+			end := later(grain.Next(r.Start), grain.Ceil(batch.After(r.Start)))
+			end = p.axis.whole(period.Range{End: end}).End
+			if !end.Before(r.End) {
+				break
+			}
+			pieces, r.Start = append(pieces, period.Range{Start: r.Start, End: end}), end
+		}
+		pieces = append(pieces, r)
+	}
+	return pieces
+}
+
+// Render gives the SQL that reads a piece.
+func (p Plan) Render(piece period.Range) (string, error) {
+	if p.Wrap {
+		return p.filtered("*", piece)
+	}
+	return p.SQL.Render(piece, p.AsOf)
+}
+
+// RenderReach gives SQL that returns a row if the plain SQL has one in r.
+func (p Plan) RenderReach(r period.Range) (string, error) {
+	sql, err := p.filtered("1 AS reached", r)
+	return sql + " LIMIT 1", err
+}
+
+func (p Plan) filtered(columns string, r period.Range) (string, error) {
+	sql, err := p.SQL.Render(r, p.AsOf)
+	if err != nil {
+		return "", err
+	}
+	// The user's first line stays the first, so that an error's line is theirs.
+	return "SELECT " + columns + " FROM (" + sqltext.Trim(sql) + "\n) AS tideline WHERE " + p.axis.Predicate(r), nil
+}
+
+// Probes is what the probe query returned when the cached rows were read.
+type Probes struct {
+	Window period.Range `json:"window"`
+	// Digests sums up each period's values, under its start in Unix seconds. A
+	// period with no row is absent.
+	Digests map[int64]uint64 `json:"digests,omitempty"`
+}
+
+// Forget makes the next refresh fetch a period whose rows were changed without a probe.
+func (p *Probes) Forget(start time.Time) {
+	const matchesNoDigest = 1
+	if p.Digests == nil {
+		p.Digests = map[int64]uint64{}
+	}
+	if p.Window.Contains(start) {
+		p.Digests[start.Unix()] = matchesNoDigest
+	}
+}
+
+// Changed lists the periods of now whose values changed, appeared, vanished or
+// were never probed. was is nil before the first probe.
+func (p Plan) Changed(was *Probes, now Probes) []period.Range {
+	return p.periods(now.Window, func(start time.Time) bool {
+		return was == nil || !was.Window.Contains(start) || was.Digests[start.Unix()] != now.Digests[start.Unix()]
+	})
+}
+
+// Silent lists the periods for which neither probe returned a row.
+func (p Plan) Silent(was, now Probes) []period.Range {
+	return p.periods(now.Window, func(start time.Time) bool {
+		return was.Window.Contains(start) && was.Digests[start.Unix()] == 0 && now.Digests[start.Unix()] == 0
+	})
+}
+
+// periods lists the chosen periods of window, with neighbours joined.
+func (p Plan) periods(window period.Range, chosen func(start time.Time) bool) []period.Range {
+	var ranges []period.Range
+	for start := window.Start; start.Before(window.End); start = p.spec.Grain.Next(start) {
+		if !chosen(start) {
+			continue
+		}
+		r := p.axis.whole(period.Range{Start: start, End: p.spec.Grain.Next(start)})
+		if last := len(ranges) - 1; last >= 0 && !ranges[last].End.Before(r.Start) {
+			ranges[last].End = r.End
+		} else {
+			ranges = append(ranges, r)
+		}
+	}
+	return ranges
+}

@@ -1,0 +1,167 @@
+package plan
+
+import (
+	"time"
+
+	"tideline/internal/period"
+	"tideline/queries"
+)
+
+func (p *Plan) backfill(r Request) {
+	spec := p.spec
+	p.Kind, p.Next = Backfill, Coverage{Start: spec.StartAt(p.AsOf)}
+	p.advance()
+	if p.settles() {
+		p.Window.End = later(p.Window.Start, p.settled(r.Lookback))
+		p.Next.End = p.Window.End
+	}
+	p.readWhole()
+	p.Replace, p.ReplaceAll = true, true
+	if spec.Probe != nil {
+		p.Probe = &period.Range{Start: later(p.Window.Start, p.reach(p.AsOf, r.Lookback)), End: p.Window.End}
+	}
+}
+
+func (p *Plan) incremental(was Coverage, r Request) {
+	spec := p.spec
+	p.Kind = Incremental
+	p.advance()
+	if spec.Policy == queries.Full {
+		p.readWhole()
+		p.Replace, p.ReplaceAll, p.Next.LastID = true, true, 0
+		return
+	}
+	if !spec.Incremental.Windowed {
+		p.plainIncremental(was, r)
+		return
+	}
+	p.SQL, p.Wrap = spec.Incremental, spec.Incremental.Derived
+	if p.settles() {
+		p.Window.Start = later(p.Window.Start, was.End)
+		p.Window.End = later(p.Window.Start, p.settled(r.Lookback))
+		p.Next.End = p.Window.End
+	} else {
+		// The window opens at the last success, not at the present, so an outage widens it.
+		p.Window.Start = later(p.Window.Start, earlier(p.reach(was.Through, r.Lookback), spec.Grain.Floor(was.End)))
+		p.Replace = spec.Policy == queries.ReplaceWindow
+	}
+	p.Keep = p.Window
+	if spec.Probe != nil {
+		p.Probe = new(p.Window)
+	}
+	if p.Wrap && p.outage(was, r.Lookback) {
+		p.Gap = later(p.Window.Start, spec.Grain.Floor(was.Through))
+	}
+}
+
+// plainIncremental plans for SQL whose window is in its text and cannot be widened.
+func (p *Plan) plainIncremental(was Coverage, r Request) {
+	spec := p.spec
+	if r.AsOfGiven {
+		p.warn("as_of_ignored", "The incremental SQL is plain, so as_of does not move what it reads. Filter it with {{ window \"column\" }} to make it follow as_of.")
+	}
+	from := spec.Grain.Floor(r.Lookback.Before(p.AsOf))
+	gap := p.outage(was, r.Lookback) && spec.Definition.Lookback != "" && spec.Incremental.Field != spec.Backfill.Field
+	switch {
+	case gap && len(spec.Definition.PrimaryKey) > 0:
+		p.warn("gap_closed_by_backfill", "The incremental SQL is plain and reaches back to %s, but the last refresh was at %s, so the backfill SQL ran in its place. Filter it with {{ window \"column\" }} to pay only for the gap.",
+			stamp(from), stamp(was.Through))
+		p.readWhole()
+		p.Gap = later(p.Window.Start, spec.Grain.Floor(was.Through))
+		return
+	case gap:
+		p.warn("gap_not_closed", "The incremental SQL is plain and reaches back to %s, but the last refresh was at %s. Without a key the backfill SQL cannot fill the gap; run a repair.",
+			stamp(from), stamp(was.Through))
+	}
+	p.SQL, p.Keep = spec.Incremental, period.Range{Start: p.Window.Start}
+	p.Window.Start = later(p.Window.Start, from)
+}
+
+func (p *Plan) audit(was Coverage, r Request) {
+	spec := p.spec
+	// Rows without a key cannot be overwritten, only replaced.
+	spares := r.Unasked && r.Kind == Repair && spec.Policy != queries.ReplaceWindow && len(spec.Definition.PrimaryKey) > 0
+	p.Kind, p.Replace = r.Kind, !spares
+	covered := period.Range{Start: was.Kept(), End: was.End}
+	asked := p.axis.whole(r.Range.In(spec.Zone).Outward(spec.Grain))
+	p.Window = covered.Intersect(asked)
+	if !asked.End.IsZero() && spec.Policy != queries.Append {
+		// Append alone would add a row again that was repaired ahead of its window.
+		p.Window.End = earlier(asked.End, p.openEnd())
+	}
+	if p.Window.Empty() {
+		p.Window.End = p.Window.Start
+	}
+	if (!asked.Start.IsZero() && asked.Start.Before(covered.Start)) || p.Window.Empty() {
+		p.warn("range_not_covered", "Only the part of the range that the API keeps was read: it covers from %s up to %s.",
+			startText(covered.Start), stamp(covered.End))
+	}
+	if !p.Window.Start.After(covered.Start) && !p.Window.End.Before(covered.End) {
+		p.readWhole()
+		if spec.Policy == queries.Full && asked.End.IsZero() {
+			p.ReplaceAll = true
+			return
+		}
+	} else {
+		p.Wrap = !p.SQL.Windowed
+	}
+	p.Keep, p.ReplaceAll = p.Window, p.axis == nil
+}
+
+// advance moves the coverage to the run's clock, and opens the window on all that is kept.
+func (p *Plan) advance() {
+	if retention := p.spec.Retention; retention != nil {
+		p.Next.Cutoff = later(p.Next.Cutoff, p.spec.Grain.Floor(retention.Before(p.AsOf)))
+		p.Expire = p.Next.Cutoff
+	}
+	p.Next.Through, p.Next.End = p.AsOf, p.openEnd()
+	p.Window = period.Range{Start: earlier(p.axis.whole(period.Range{Start: p.Next.Kept()}).Start, p.Next.End), End: p.Next.End}
+}
+
+// readWhole runs the backfill SQL over the window. Plain SQL is sent as it was
+// written unless the window has to be imposed on it.
+func (p *Plan) readWhole() {
+	spec := p.spec
+	p.SQL, p.Whole, p.Keep = spec.Backfill, true, p.Window
+	if p.SQL.Windowed {
+		return
+	}
+	p.Wrap = p.axis != nil && (!p.Window.Start.IsZero() || p.settles())
+	if !p.Wrap && (spec.Incremental == nil || !spec.Incremental.Derived) {
+		p.Keep.End = time.Time{}
+	}
+}
+
+// settles reports whether each period is read once, when no more rows are due in it.
+func (p *Plan) settles() bool {
+	return p.spec.Policy == queries.Append && p.spec.Incremental.Windowed
+}
+
+func (p *Plan) settled(lookback period.Duration) time.Time {
+	return p.axis.whole(period.Range{Start: p.spec.Grain.Floor(lookback.Before(p.AsOf))}).Start
+}
+
+func (p *Plan) openEnd() time.Time {
+	return p.axis.whole(period.Range{End: p.spec.Grain.Next(p.AsOf)}).End
+}
+
+// reach is where a window opens that looks back from anchor.
+func (p *Plan) reach(anchor time.Time, lookback period.Duration) time.Time {
+	start := lookback.Before(anchor)
+	if p.spec.Probe != nil {
+		start = earlier(start, p.spec.ProbeLookback.Before(anchor))
+	}
+	return p.axis.whole(period.Range{Start: p.spec.Grain.Floor(start)}).Start
+}
+
+// outage reports whether a window anchored on the present would leave a hole.
+func (p *Plan) outage(was Coverage, lookback period.Duration) bool {
+	return p.spec.Grain.Floor(lookback.Before(p.AsOf)).After(p.spec.Grain.Floor(was.Through))
+}
+
+func startText(t time.Time) string {
+	if t.IsZero() {
+		return "the beginning"
+	}
+	return stamp(t)
+}

@@ -1,0 +1,130 @@
+package refresh
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+
+	"tideline/cache"
+	"tideline/internal/period"
+)
+
+// cachedRows reads the base version for a merge. Keys only go up.
+type cachedRows interface {
+	// due is the next key that needs a decision even if the result lacks it; nil at the end.
+	due() []byte
+	// take gives the row of a key that is not after due; nil if there is none.
+	// Both results are valid until the next call of due.
+	take(key []byte) *cache.Entry
+	err() error
+	close()
+}
+
+// visitsAll reports whether the merge walks the whole table and not only the rows that it may touch.
+func (m *merger) visitsAll() bool { return m.Plan.ReplaceAll || m.Plan.Whole }
+
+func (m *merger) openCached(ctx context.Context) (cachedRows, error) {
+	if m.base == nil {
+		return noRows{}, nil
+	}
+	if m.visitsAll() {
+		return &allRows{rows: m.base.Iter(cache.Range{Hidden: true, Bulk: true}), taken: true}, nil
+	}
+	var spans ranges
+	if !m.Plan.Expire.IsZero() {
+		spans = append(spans, period.Range{End: m.Plan.Expire})
+	}
+	if m.Plan.Replace {
+		spans = append(spans, m.judged...)
+	}
+	spool, err := m.Store.Spool("", 0)
+	if err != nil {
+		return nil, err
+	}
+	some := &someRows{spool: spool, taken: true}
+	for _, span := range spans {
+		if err == nil {
+			err = m.scan(span, false, func(_ time.Time, key []byte, _ bool) (bool, error) { return true, spool.Add(key, nil) })
+		}
+	}
+	if err == nil {
+		some.keys, err = spool.Sorted(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, spool.Discard())
+	}
+	some.rows = m.base.Iter(cache.Range{Hidden: true, Bulk: true})
+	return some, nil
+}
+
+type noRows struct{}
+
+func (noRows) due() []byte              { return nil }
+func (noRows) take([]byte) *cache.Entry { return nil }
+func (noRows) err() error               { return nil }
+func (noRows) close()                   {}
+
+// allRows visits every cached row.
+type allRows struct {
+	rows        *cache.Iter
+	entry       cache.Entry
+	taken, more bool
+}
+
+func (a *allRows) due() []byte {
+	if a.taken {
+		a.more, a.taken = a.rows.Next(), false
+	}
+	if !a.more {
+		return nil
+	}
+	return a.rows.Key()
+}
+
+func (a *allRows) take(key []byte) *cache.Entry {
+	if !a.more || !bytes.Equal(a.rows.Key(), key) {
+		return nil
+	}
+	a.entry, a.taken = cache.Entry{Row: a.rows.Row(), Hidden: a.rows.Hidden()}, true
+	return &a.entry
+}
+
+func (a *allRows) err() error { return a.rows.Err() }
+func (a *allRows) close()     { a.rows.Close() }
+
+// someRows visits the keys that the time index gave, and looks up the others.
+type someRows struct {
+	spool       *cache.Spool
+	keys        *cache.SortedIter
+	rows        *cache.Iter
+	entry       cache.Entry
+	taken, more bool
+}
+
+func (s *someRows) due() []byte {
+	if s.taken {
+		s.more, s.taken = s.keys.Next(), false
+	}
+	if !s.more {
+		return nil
+	}
+	return s.keys.Key()
+}
+
+func (s *someRows) take(key []byte) *cache.Entry {
+	s.taken = s.more && bytes.Equal(s.keys.Key(), key)
+	if !s.rows.Seek(key) || !bytes.Equal(s.rows.Key(), key) {
+		return nil
+	}
+	s.entry = cache.Entry{Row: s.rows.Row(), Hidden: s.rows.Hidden()}
+	return &s.entry
+}
+
+func (s *someRows) err() error { return errors.Join(s.keys.Err(), s.rows.Err()) }
+
+func (s *someRows) close() {
+	s.rows.Close()
+	s.keys.Close()
+	_ = s.spool.Discard()
+}

@@ -1,0 +1,132 @@
+package refresh
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"tideline/cache"
+	"tideline/internal/plan"
+)
+
+// What a drift report lists at the most. Its counts are always whole.
+const (
+	mostPeriods     = 1000
+	mostSamples     = 10
+	mostSampleBytes = 16 << 10
+)
+
+// Drift is how the cache differed from the source.
+type Drift struct {
+	Missing int64    `json:"missing"`
+	Extra   int64    `json:"extra"`
+	Changed int64    `json:"changed"`
+	Periods []Change `json:"periods"`
+	Samples []Sample `json:"samples"`
+}
+
+// Rows is the number of rows that differed; a nil Drift has none.
+func (d *Drift) Rows() int64 {
+	if d == nil {
+		return 0
+	}
+	return d.Missing + d.Extra + d.Changed
+}
+
+// Sample is one row that differed. A side is absent if it lacks the row, or the row is very large.
+type Sample struct {
+	Kind   string          `json:"kind"` // missing, extra or changed
+	Key    string          `json:"key"`
+	Cached json.RawMessage `json:"cached,omitempty"`
+	Source json.RawMessage `json:"source,omitempty"`
+}
+
+// driftLog gathers the differences that a merge finds.
+type driftLog struct {
+	total   Drift
+	periods map[int64]*Change
+	// last saves flooring the times of neighbouring rows.
+	last    *Change
+	lastEnd time.Time
+}
+
+// add notes that the row at stand went from was to now, either of which may be nil.
+func (d *driftLog) add(r *run, stand standing, was, now *cache.Entry, diff difference) {
+	audit := r.Plan.Kind.Audit()
+	cached, returned := was != nil && !was.Hidden, now != nil && !now.Hidden
+	if r.Plan.Kind == plan.Backfill || (!cached && !returned) || (!audit && diff != substantial) {
+		return
+	}
+	change, kind := d.period(r, stand.at), "changed"
+	switch {
+	case !cached:
+		change.Missing, d.total.Missing, kind = change.Missing+1, d.total.Missing+1, "missing"
+	case !returned:
+		change.Extra, d.total.Extra, kind = change.Extra+1, d.total.Extra+1, "extra"
+	default:
+		change.Changed, d.total.Changed = change.Changed+1, d.total.Changed+1
+	}
+	if diff != substantial {
+		change.filled++
+	}
+	if !audit || len(d.total.Samples) == mostSamples {
+		return
+	}
+	sample := Sample{Kind: kind}
+	if cached {
+		sample.Key, sample.Cached = r.shape.keyText(was.Row), r.shape.sample(was)
+	}
+	if returned {
+		sample.Key, sample.Source = r.shape.keyText(now.Row), r.shape.sample(now)
+	}
+	d.total.Samples = append(d.total.Samples, sample)
+}
+
+func (s *Shape) sample(e *cache.Entry) json.RawMessage {
+	if len(e.Row) > mostSampleBytes {
+		return nil
+	}
+	return s.style.AppendObject(nil, s.Layout.Columns, e.Row)
+}
+
+func (d *driftLog) period(r *run, at time.Time) *Change {
+	if at.IsZero() {
+		return &Change{}
+	}
+	if d.last != nil && !at.Before(d.last.Period) && at.Before(d.lastEnd) {
+		return d.last
+	}
+	start := r.Spec.Grain.Floor(at)
+	if d.periods == nil {
+		d.periods = map[int64]*Change{}
+	}
+	if d.periods[start.Unix()] == nil {
+		d.periods[start.Unix()] = &Change{Period: start.UTC()}
+	}
+	d.last, d.lastEnd = d.periods[start.Unix()], r.Spec.Grain.Next(at)
+	return d.last
+}
+
+func (d *driftLog) finish(r *run) {
+	for _, start := range slices.Sorted(maps.Keys(d.periods)) {
+		change := *d.periods[start]
+		r.Drifted = append(r.Drifted, change)
+		if change.Changed -= change.filled; change.Rows() > 0 {
+			r.Changes = append(r.Changes, change)
+		}
+	}
+	if !r.Plan.Kind.Audit() {
+		r.Drifted = nil
+		return
+	}
+	r.Drift = &d.total
+	r.Drift.Periods = append([]Change{}, r.Drifted[:min(mostPeriods, len(r.Drifted))]...)
+	r.Drift.Samples = append([]Sample{}, d.total.Samples...)
+	if r.Plan.Kind == plan.Repair && r.Job.Probes != nil && len(r.Drifted) > 0 {
+		r.Result.Probes = &plan.Probes{Window: r.Job.Probes.Window, Digests: maps.Clone(r.Job.Probes.Digests)}
+		for _, change := range r.Drifted {
+			r.Result.Probes.Forget(change.Period)
+		}
+	}
+}

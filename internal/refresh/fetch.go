@@ -1,0 +1,246 @@
+package refresh
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"tideline/cache"
+	"tideline/internal/fault"
+	"tideline/internal/period"
+	"tideline/internal/plan"
+	"tideline/internal/table"
+)
+
+// Tally is what the pieces so far have returned.
+type Tally struct {
+	Read     int64     `json:"read"`
+	Kept     int64     `json:"kept"`
+	Future   int64     `json:"future,omitempty"`
+	Timeless int64     `json:"timeless,omitempty"`
+	Oldest   time.Time `json:"oldest,omitzero"`
+	// Digest sums the rows of an API without a key, in any order.
+	Digest uint64 `json:"digest,omitempty"`
+}
+
+// ErrCannotResume means that the finished pieces are gone; run the job afresh.
+var ErrCannotResume = errors.New("the finished pieces of the backfill are gone")
+
+func (r *run) open() error {
+	columns, mark := r.Columns, int64(0)
+	if r.Resume != nil {
+		columns, mark, r.tally, r.Result.Probes = r.Resume.Columns, r.Resume.Mark, r.Resume.Tally, r.Resume.Probes
+	}
+	var err error
+	if r.shape, err = Bind(r.Spec, columns); err != nil {
+		return err
+	}
+	if r.spool, err = r.Store.Spool(r.Spool, mark); errors.Is(err, cache.ErrNoSpool) {
+		return ErrCannotResume
+	}
+	return err
+}
+
+// closeSpool leaves a named spool to the caller, who knows whether the run can be resumed.
+func (r *run) closeSpool() {
+	if r.Spool == "" {
+		_ = r.spool.Discard()
+	} else {
+		_ = r.spool.Close()
+	}
+}
+
+func (r *run) fetch(ctx context.Context) error {
+	pieces, done, mark := r.Plan.Pieces(r.Read), 0, int64(0)
+	if r.Resume != nil {
+		done, mark = r.Resume.Pieces, r.Resume.Mark
+	}
+	for ; done < len(pieces); done++ {
+		sql, err := r.Plan.Render(pieces[done])
+		if err != nil {
+			return err
+		}
+		in := &intake{run: r, piece: pieces[done], mark: mark, before: r.tally, adopt: done == 0 && r.fresh(),
+			progress: Progress{Phase: "fetch", PiecesDone: done, Pieces: len(pieces)}}
+		r.report(in.progress)
+		if err := r.Source.Query(ctx, Query{Purpose: Fetch, Field: r.Plan.SQL.Field, SQL: sql, Window: pieces[done]}, in); err != nil {
+			return err
+		}
+		if done == len(pieces)-1 && r.Spool == "" {
+			break
+		}
+		if mark, err = r.spool.Mark(); err != nil {
+			return err
+		}
+		if r.Spool != "" {
+			err := r.Checkpoint(Checkpoint{Pieces: done + 1, Mark: mark, Columns: r.shape.Returned(), Tally: r.tally, Probes: r.Result.Probes})
+			if err != nil {
+				return err
+			}
+		}
+	}
+	if n := r.tally.Future; n > 0 && !r.Plan.Kind.Audit() {
+		r.warn("future_rows", "%d rows are at or after the window's end, %s, and are left to a later run.", n, r.when(r.Plan.Window.End))
+	}
+	if n := r.tally.Timeless; n > 0 && r.Spec.Incremental != nil && r.Spec.Incremental.Windowed {
+		r.warn("null_time", "%d rows have no value in the time column %s. No window holds them, so only a whole verify or repair is sure to check them.", n, r.shape.Axis)
+	}
+	return nil
+}
+
+// intake checks the rows of one piece and puts them in the spool.
+type intake struct {
+	*run
+	piece    period.Range
+	mark     int64
+	before   Tally
+	adopt    bool // the result's columns become the API's
+	progress Progress
+
+	from     []int // nil when the result's rows are already as stored
+	started  bool
+	values   []table.Value
+	row      table.Row
+	key, id  []byte
+	lastTime table.Value
+	lastAt   time.Time
+}
+
+func (in *intake) Columns(got []table.Column) error {
+	if in.started {
+		in.tally = in.before
+		if err := in.spool.Rewind(in.mark); err != nil {
+			return err
+		}
+	}
+	in.started, in.lastTime = true, nil
+	want := in.shape.Returned()
+	if in.adopt {
+		want = got
+	}
+	wide, from, err := Match(want, got, in.Plan.SQL.Field)
+	if err != nil {
+		return err
+	}
+	shape, err := Bind(in.Spec, wide)
+	if err != nil {
+		mismatch := *fault.From(err)
+		if mismatch.Code == fault.InvalidDefinition {
+			mismatch.Code = fault.SchemaMismatch
+		}
+		return &mismatch
+	}
+	in.shape, in.from, in.values = shape, from, make([]table.Value, len(got))
+	if !shape.numbered && slices.IsSorted(from) {
+		in.from = nil
+	}
+	return nil
+}
+
+func (in *intake) Row(row table.Row) error {
+	const reportEvery = 1 << 14
+	if in.tally.Read++; in.tally.Read%reportEvery == 0 {
+		in.report(in.progress)
+	}
+	if in.from != nil {
+		row = in.arrange(row)
+	}
+	if len(row) > table.MaxRowBytes {
+		return fault.New(fault.TooLarge, "the row with %s has %d bytes, and the limit for a row is 4 MiB", in.shape.keyText(row), len(row)).
+			WithHint("Leave out or shorten the large column in the SQL.")
+	}
+	if keep, err := in.place(row); !keep || err != nil {
+		return err
+	}
+	if err := in.makeKey(row); err != nil {
+		return err
+	}
+	in.tally.Kept++
+	return in.spool.Add(in.key, row)
+}
+
+// arrange puts the columns in the stored order, after the row's number if it has no key.
+func (in *intake) arrange(row table.Row) table.Row {
+	row.Split(in.values)
+	in.row = in.row[:0]
+	if in.shape.numbered {
+		in.id = table.AppendInt(in.id[:0], in.Plan.Next.LastID+in.tally.Kept+1)
+		in.row = in.row.Append(in.id)
+	}
+	for _, i := range in.from {
+		in.row = in.row.Append(in.values[i])
+	}
+	return in.row
+}
+
+// place reports whether the row's time makes it one to keep.
+func (in *intake) place(row table.Row) (bool, error) {
+	axis := in.shape.Axis
+	if axis == nil {
+		return true, nil
+	}
+	v := row.At(in.shape.time)
+	if v == nil {
+		// Every piece may return such a row, and part of a range cannot speak for it.
+		if in.progress.PiecesDone > 0 || (in.Plan.Kind.Audit() && !in.Plan.Whole) {
+			return false, nil
+		}
+		in.tally.Timeless++
+		return true, nil
+	}
+	if !table.Identical(v, in.lastTime) {
+		at, err := axis.Of(v)
+		if err != nil {
+			return false, err
+		}
+		in.lastTime, in.lastAt = append(in.lastTime[:0], v...), at
+	}
+	at := in.lastAt
+	if in.Plan.Bounded && !in.piece.Start.IsZero() && at.Before(in.piece.Start) {
+		return false, in.outsideWindow(v)
+	}
+	if in.tally.Oldest.IsZero() || at.Before(in.tally.Oldest) {
+		in.tally.Oldest = at
+	}
+	if end := in.Plan.Keep.End; !end.IsZero() && !at.Before(end) {
+		in.tally.Future++
+		return false, nil
+	}
+	return in.Plan.Keep.Contains(at) && (!in.Plan.Bounded || in.piece.Contains(at)), nil
+}
+
+func (in *intake) outsideWindow(v table.Value) error {
+	column := in.shape.Axis.Column
+	return fault.New(fault.OutsideWindow, "%s returned a row with %s = %s, before its window starts at %s; it could be half a period that would overwrite a whole one",
+		in.Plan.SQL.Field, column.Name, in.shape.style.Text(column.Type, v), in.when(in.piece.Start)).WithField("grain").
+		WithHint("Nothing was changed. If the SQL groups by a longer period than a %s, set grain to that period. Otherwise apply the window to the column that time_column comes from, and check timezone and time_format.", in.Spec.Grain)
+}
+
+func (in *intake) makeKey(row table.Row) error {
+	shape := in.shape
+	if shape.numbered && in.Plan.Kind.Audit() {
+		in.key = shape.contentKey(in.key[:0], row)
+		return nil
+	}
+	if shape.numbered && in.Plan.ReplaceAll && in.Plan.Kind == plan.Incremental {
+		in.tally.Digest += shape.digest(row, true)
+	}
+	in.key = in.key[:0]
+	size := 0
+	for _, i := range shape.Layout.Key {
+		column, v := shape.Layout.Columns[i], row.At(i)
+		if v == nil {
+			return fault.New(fault.NullKey, "%s returned a row whose key column %q is NULL: %.300s",
+				in.Plan.SQL.Field, column.Name, shape.style.AppendObject(nil, shape.Layout.Columns, row)).WithField("primary_key").
+				WithHint("Nothing was changed. Filter such rows out, or give them a value with coalesce.")
+		}
+		size += len(v)
+		in.key = table.AppendKey(in.key, column.Type, v)
+	}
+	if size > table.MaxKeyBytes {
+		return fault.New(fault.TooLarge, "the key %s has %d bytes, and the limit for a key is 4 KiB", shape.keyText(row), size).
+			WithField("primary_key").WithHint("Use a hash of the long value as the key.")
+	}
+	return nil
+}

@@ -1,0 +1,227 @@
+package refresh
+
+import (
+	"bytes"
+	"context"
+
+	"tideline/cache"
+	"tideline/internal/fault"
+	"tideline/internal/plan"
+	"tideline/internal/table"
+)
+
+// merger walks the result and the cached rows together, in key order.
+type merger struct {
+	*run
+	base   *cache.Version // nil if there are no rows to compare with
+	drift  driftLog
+	shrink shrinkCount
+}
+
+func (r *run) merge(ctx context.Context) error {
+	m := &merger{run: r, base: r.Base}
+	if m.base != nil && !r.shape.sameRowsAs(m.base.Layout()) {
+		m.base, r.Rows.Deleted = nil, r.Base.RowCount()
+	}
+	if r.Plan.Kind != plan.Verify {
+		var err error
+		if r.Staged, err = r.Store.Stage(r.Table, m.base, r.shape.Layout); err != nil {
+			return err
+		}
+	}
+	if err := m.walk(ctx); err != nil {
+		return err
+	}
+	if err := m.guard(); err != nil {
+		return err
+	}
+	m.drift.finish(r)
+	if r.Plan.Kind == plan.Verify {
+		r.Rows, r.Version = Counts{Unchanged: r.Rows.Unchanged}, r.Base
+		return nil
+	}
+	var err error
+	r.Version, err = r.Staged.Finish(ctx)
+	return err
+}
+
+func (m *merger) walk(ctx context.Context) error {
+	spool := m.spool
+	if m.shape.numbered {
+		numbered, err := m.number(ctx)
+		if err != nil || numbered == nil {
+			return err
+		}
+		if spool = numbered; spool != m.spool {
+			defer spool.Discard() //nolint:errcheck // a leftover file is swept at the next start
+		}
+	}
+	sorted, err := spool.Sorted(ctx)
+	if err != nil {
+		return err
+	}
+	defer sorted.Close()
+	cached, err := m.openCached(ctx)
+	if err != nil {
+		return err
+	}
+	defer cached.close()
+	fetched := winners{shape: m.shape, field: m.Plan.SQL.Field, sorted: sorted, more: sorted.Next()}
+	more := fetched.next()
+	for step := 0; fetched.err == nil; step++ {
+		if step%1024 == 0 && ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		due := cached.due()
+		switch {
+		case more && (due == nil || bytes.Compare(fetched.key, due) <= 0):
+			err = m.fetched(fetched.key, fetched.row, cached.take(fetched.key))
+			more = fetched.next()
+		case due != nil:
+			if was := cached.take(due); was != nil {
+				err = m.unreturned(due, *was)
+			}
+		default:
+			return cached.err()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return fetched.err
+}
+
+// fetched merges a row of the result with the cached row of its key, if any.
+func (m *merger) fetched(key []byte, row table.Row, was *cache.Entry) error {
+	now := cache.Entry{Row: row, Hidden: m.shape.hidden(row)}
+	if m.base == nil && m.Plan.Kind == plan.Backfill {
+		m.count(false, !now.Hidden)
+		return m.Staged.Put(key, now, nil)
+	}
+	var old standing
+	diff, shown := substantial, was != nil && !was.Hidden
+	if was != nil {
+		var err error
+		if old, err = m.standingOf(was.Row); err != nil {
+			return err
+		}
+		m.shrink.see(old, shown)
+		diff = m.shape.compare(was.Row, row, m.Added)
+		loses := m.shape.updated != absent && !old.judged && !old.expired && m.shape.newer(was.Row, row) > 0
+		if was.Hidden != now.Hidden {
+			diff = substantial
+		}
+		if loses || diff <= m.tolerance() {
+			m.Rows.Unchanged++
+			return nil
+		}
+	}
+	stand, err := m.standingOf(row)
+	if err != nil {
+		return err
+	}
+	m.shrink.move(shown && old.windowed, !now.Hidden && stand.windowed)
+	if diff <= ignorable {
+		m.Rows.Unchanged++
+	} else {
+		m.count(shown, !now.Hidden)
+		m.drift.add(m.run, stand, was, &now, diff)
+	}
+	if m.Staged == nil {
+		return nil
+	}
+	return m.Staged.Put(key, now, was)
+}
+
+// tolerance is the greatest difference that leaves a cached row as it is.
+func (m *merger) tolerance() difference {
+	switch {
+	case m.Plan.Kind == plan.Backfill:
+		return identical
+	case m.Plan.Kind.Audit():
+		return rounding
+	}
+	return ignorable
+}
+
+// unreturned decides on a cached row that the result does not have.
+func (m *merger) unreturned(key []byte, was cache.Entry) error {
+	old, err := m.standingOf(was.Row)
+	if err != nil {
+		return err
+	}
+	m.shrink.see(old, !was.Hidden)
+	if !old.expired && (!m.Plan.Replace || !old.judged) {
+		return nil
+	}
+	if !was.Hidden {
+		m.Rows.Deleted++
+		m.shrink.move(old.windowed, false)
+	}
+	if !old.expired {
+		m.drift.add(m.run, old, &was, nil, substantial)
+	}
+	if m.Staged == nil {
+		return nil
+	}
+	return m.Staged.Delete(key, was)
+}
+
+func (m *merger) count(shownBefore, shownAfter bool) {
+	switch {
+	case shownBefore && shownAfter:
+		m.Rows.Updated++
+	case shownBefore:
+		m.Rows.Deleted++
+	case shownAfter:
+		m.Rows.Inserted++
+	default:
+		m.Rows.Unchanged++
+	}
+}
+
+// winners gives one row for each key of a sorted result.
+type winners struct {
+	shape  *Shape
+	field  string
+	sorted *cache.SortedIter
+	more   bool // sorted is on a row that has not been taken
+
+	key []byte
+	row table.Row
+	err error
+}
+
+func (w *winners) next() bool {
+	if !w.more {
+		w.err = w.sorted.Err()
+		return false
+	}
+	w.key, w.row = append(w.key[:0], w.sorted.Key()...), append(w.row[:0], w.sorted.Value()...)
+	tied := false
+	for w.more = w.sorted.Next(); w.more && bytes.Equal(w.sorted.Key(), w.key); w.more = w.sorted.Next() {
+		if w.shape.updated == absent {
+			w.err = w.duplicate("Add the columns that tell them apart to primary_key, or set updated_column so that the latest wins.")
+			return false
+		}
+		switch rival, order := table.Row(w.sorted.Value()), w.shape.newer(w.sorted.Value(), w.row); {
+		case order > 0:
+			w.row, tied = append(w.row[:0], rival...), false
+		case order == 0:
+			// An entry that was delivered twice needs no deciding.
+			tied = tied || w.shape.compare(w.row, rival, 0) > ignorable
+		}
+	}
+	if tied {
+		w.err = w.duplicate("They differ, but have the same value in updated_column. Use a column that always grows, such as a sequence number.")
+	}
+	return !tied
+}
+
+func (w *winners) duplicate(remedy string) error {
+	key := w.shape.keyText(w.row)
+	err := fault.New(fault.DuplicateKey, "%s returned more than one row with the key %s", w.field, key).
+		WithField("primary_key").WithHint("Nothing was changed. %s", remedy)
+	err.Details.Key = key
+	return err
+}

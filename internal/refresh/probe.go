@@ -1,0 +1,111 @@
+package refresh
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"tideline/internal/fault"
+	"tideline/internal/plan"
+	"tideline/internal/table"
+	"tideline/queries"
+)
+
+// ProbeAxis checks the columns of a probe's result, and gives the axis of its first.
+func ProbeAxis(spec *queries.Spec, columns []table.Column) (*plan.Axis, error) {
+	const hint = "Return the period first, then values that change when its data does, such as max(modified), count(*)."
+	if len(columns) < 2 {
+		return nil, fault.New(fault.InvalidDefinition, "probe_sql returns a period but no values for it").WithField("probe_sql").WithHint(hint)
+	}
+	axis, err := plan.NewAxis(spec, columns[0])
+	if err != nil {
+		return nil, fault.From(err).Within("probe_sql").WithField("probe_sql").WithHint(hint)
+	}
+	return axis, nil
+}
+
+// probe narrows the run to the periods that have changed.
+func (r *run) probe(ctx context.Context) error {
+	if r.Plan.Probe == nil || r.Resume != nil {
+		return nil
+	}
+	window := *r.Plan.Probe
+	sql, err := r.Spec.Probe.Render(window, r.Plan.AsOf)
+	if err != nil {
+		return err
+	}
+	r.report(Progress{Phase: "probe"})
+	sink := &prober{spec: r.Spec, probes: plan.Probes{Window: window}}
+	if err := r.Source.Query(ctx, Query{Purpose: Probe, Field: r.Spec.Probe.Field, SQL: sql, Window: window}, sink); err != nil {
+		return err
+	}
+	r.Result.Probes = &sink.probes
+	if r.Plan.Kind == plan.Backfill {
+		return nil
+	}
+	was, err := r.distrust(sink.probes)
+	r.Read = r.Plan.Changed(was, sink.probes)
+	return err
+}
+
+// distrust gives the stored probes, less the periods that have cached rows but
+// have never had a probe row. The probe cannot see those change, most often
+// because it groups by a longer period than the grain.
+func (r *run) distrust(now plan.Probes) (*plan.Probes, error) {
+	if r.Job.Probes == nil || !r.Plan.Replace {
+		return r.Job.Probes, nil
+	}
+	was := plan.Probes{Window: r.Job.Probes.Window, Digests: maps.Clone(r.Job.Probes.Digests)}
+	var blind []time.Time
+	for _, silent := range r.Plan.Silent(was, now) {
+		var last time.Time
+		err := r.scan(silent, false, func(at time.Time, _ []byte, _ bool) (bool, error) {
+			if start := r.Spec.Grain.Floor(at); !start.Equal(last) {
+				blind, last = append(blind, start), start
+			}
+			return true, nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, start := range blind {
+		was.Forget(start)
+	}
+	if len(blind) > 0 {
+		r.warn("probe_incomplete", "probe_sql returns no row for %d periods that have rows, such as %s, so they were fetched. Make it return one row for each %s.",
+			len(blind), r.when(blind[0]), r.Spec.Grain)
+	}
+	return &was, nil
+}
+
+// prober sums up the rows of a probe by period.
+type prober struct {
+	spec   *queries.Spec
+	axis   *plan.Axis
+	probes plan.Probes
+}
+
+func (p *prober) Columns(columns []table.Column) (err error) {
+	p.probes.Digests = map[int64]uint64{}
+	if p.axis, err = ProbeAxis(p.spec, columns); err != nil {
+		mismatch := *fault.From(err)
+		mismatch.Code = fault.SchemaMismatch
+		return &mismatch
+	}
+	return nil
+}
+
+func (p *prober) Row(row table.Row) error {
+	v := row.At(0)
+	if v == nil {
+		return nil
+	}
+	at, err := p.axis.Of(v)
+	if err == nil && p.probes.Window.Contains(at) {
+		p.probes.Digests[p.spec.Grain.Floor(at).Unix()] += xxhash.Sum64(row)
+	}
+	return err
+}

@@ -1,0 +1,196 @@
+// Package refresh carries out a plan: it fetches, checks and stages. Publishing
+// is left to the caller, so that a chain can stage several APIs first. It knows
+// nothing of policies, retries or accounts.
+package refresh
+
+import (
+	"context"
+	"time"
+
+	"tideline/cache"
+	"tideline/internal/engine"
+	"tideline/internal/fault"
+	"tideline/internal/period"
+	"tideline/internal/plan"
+	"tideline/internal/table"
+	"tideline/queries"
+)
+
+// Purpose is why a query was sent.
+type Purpose string
+
+// A probe asks about the source; a fetch returns its rows.
+const (
+	Fetch Purpose = "fetch"
+	Probe Purpose = "probe"
+)
+
+// Query is one statement of a run.
+type Query struct {
+	Purpose Purpose
+	Field   string // of the definition, which the SQL came from
+	SQL     string
+	Window  period.Range
+}
+
+// Source runs queries. If it tries one again it calls Columns again, and the sink starts over.
+type Source interface {
+	Query(ctx context.Context, q Query, sink engine.Sink) error
+}
+
+// Job is one run of one API.
+type Job struct {
+	Spec   *queries.Spec
+	Plan   plan.Plan
+	Source Source
+	Store  *cache.Store
+	Table  cache.TableID
+	Base   *cache.Version // nil before the backfill
+	// Columns are those that the SQL was last known to return.
+	Columns []table.Column
+	// Added is how many of Base's last columns were added without a rebuild.
+	Added  int
+	Probes *plan.Probes // stored with Base
+	// Spool, if set, names the file that keeps finished pieces for a later attempt.
+	Spool  string
+	Resume *Checkpoint
+	// Progress, if set, is told of the rows read so far, now and then.
+	Progress func(Progress)
+	// Checkpoint is called after each piece is safely in Spool.
+	Checkpoint func(Checkpoint) error
+}
+
+// Progress is how far a run has got.
+type Progress struct {
+	Phase      string `json:"phase"` // probe, fetch or store
+	PiecesDone int    `json:"pieces_done"`
+	Pieces     int    `json:"pieces"`
+	Rows       int64  `json:"rows"`
+}
+
+// Checkpoint is what a later attempt needs in order to skip finished pieces.
+type Checkpoint struct {
+	Pieces  int            `json:"pieces"`
+	Mark    int64          `json:"mark"`
+	Columns []table.Column `json:"columns"`
+	Tally   Tally          `json:"tally"`
+	// Probes were taken before the first piece; later ones would hide changes to it.
+	Probes *plan.Probes `json:"probes,omitempty"`
+}
+
+// Counts is what a run did to the rows.
+type Counts struct {
+	Read      int64 `json:"read"`
+	Inserted  int64 `json:"inserted"`
+	Updated   int64 `json:"updated"`
+	Deleted   int64 `json:"deleted"`
+	Unchanged int64 `json:"unchanged"`
+}
+
+// Change counts the rows of one period that differed from the source.
+type Change struct {
+	Period  time.Time `json:"period"` // its start
+	Missing int64     `json:"missing"`
+	Extra   int64     `json:"extra"`
+	Changed int64     `json:"changed"`
+
+	filled int64 // of Changed, those that only gained a value in an added column
+}
+
+// Rows is the sum.
+func (c Change) Rows() int64 { return c.Missing + c.Extra + c.Changed }
+
+// Result is a run that is ready to publish. The caller must Close it.
+type Result struct {
+	Staged  *cache.Staging // nil for a verify
+	Version *cache.Version // the rows after the run, valid until Close
+	// Returned are the columns of the SQL, widened to hold what it returned.
+	Returned []table.Column
+	Oldest   time.Time // the earliest time of any row read
+	Rows     Counts
+	Drift    *Drift // of an audit
+	// Changes are by period, oldest first. They leave out expiry, rounding noise
+	// and the filling of added columns. A backfill has none.
+	Changes  []Change
+	Drifted  []Change // all the periods of Drift, which lists only so many
+	Read     []period.Range
+	Next     plan.Coverage
+	Probes   *plan.Probes // to store with the publish; nil to keep the old ones
+	Warnings []fault.Warning
+}
+
+// Changed reports whether publishing would make a new version.
+func (r *Result) Changed() bool { return r.Staged != nil && r.Staged.Changed() }
+
+// Close frees the staged rows unless they were published.
+func (r *Result) Close() {
+	if r.Staged != nil {
+		r.Staged.Close()
+	}
+}
+
+type run struct {
+	Job
+	*Result
+	shape *Shape
+	tally Tally
+	spool *cache.Spool
+	// judged holds the times for which the result is the truth.
+	judged ranges
+}
+
+// Run carries out the job. With an error, the Result has only its warnings and
+// the count of rows read, and nothing is staged.
+func Run(ctx context.Context, job Job) (*Result, error) {
+	r := &run{Job: job, Result: &Result{Next: job.Plan.Next, Read: job.Plan.Ranges, Warnings: job.Plan.Warnings}}
+	err := r.run(ctx)
+	r.Rows.Read = r.tally.Read
+	if err != nil {
+		r.Close()
+		return &Result{Rows: Counts{Read: r.tally.Read}, Warnings: r.Warnings}, err
+	}
+	r.Returned, r.Oldest = r.shape.Returned(), r.tally.Oldest.UTC()
+	return r.Result, nil
+}
+
+func (r *run) run(ctx context.Context) error {
+	if err := r.open(); err != nil {
+		return err
+	}
+	defer r.closeSpool()
+	if err := r.probe(ctx); err != nil {
+		return err
+	}
+	if err := r.fetch(ctx); err != nil {
+		return err
+	}
+	if err := r.judge(ctx); err != nil {
+		return err
+	}
+	r.report(Progress{Phase: "store"})
+	return r.merge(ctx)
+}
+
+func (r *run) report(p Progress) {
+	if r.Progress != nil {
+		p.Rows = r.tally.Read
+		r.Progress(p)
+	}
+}
+
+func (r *run) warn(code, format string, args ...any) {
+	r.Warnings = append(r.Warnings, fault.Warn(code, format, args...))
+}
+
+// fresh reports whether the result may have other columns than the cached rows.
+// An API on refs follows its parents' columns, which are checked when they change.
+func (r *run) fresh() bool {
+	return r.Plan.Kind == plan.Backfill || (len(r.Spec.Refs) > 0 && !r.Plan.Kind.Audit())
+}
+
+func (r *run) when(t time.Time) string {
+	if r.Spec.Grain == period.Hour {
+		return t.In(r.Spec.Zone).Format(time.RFC3339)
+	}
+	return t.In(r.Spec.Zone).Format(time.DateOnly)
+}

@@ -1,0 +1,184 @@
+package refresh
+
+import (
+	"context"
+	"slices"
+	"sort"
+	"time"
+
+	"tideline/cache"
+	"tideline/internal/period"
+	"tideline/internal/plan"
+	"tideline/internal/table"
+)
+
+// ranges are in order and do not overlap.
+type ranges []period.Range
+
+func (rs ranges) contains(t time.Time) bool {
+	i := sort.Search(len(rs), func(i int) bool { return rs[i].End.IsZero() || t.Before(rs[i].End) })
+	return i < len(rs) && rs[i].Contains(t)
+}
+
+func (rs ranges) within(bounds period.Range) ranges {
+	var kept ranges
+	for _, r := range rs {
+		if r = r.Intersect(bounds); !r.Empty() {
+			kept = append(kept, r)
+		}
+	}
+	return kept
+}
+
+// scan visits the cached rows whose time is in span, through the time index.
+func (r *run) scan(span period.Range, reverse bool, visit func(at time.Time, key []byte, hidden bool) (more bool, err error)) error {
+	axis := r.shape.Axis
+	from, to := axis.Bounds(span)
+	bounds := cache.Range{Index: indexOn(r.Base.Layout(), r.shape.time), Reverse: reverse, Hidden: true, Bulk: true}
+	bounds.To = table.PrefixEnd(table.AppendKeyPrefix(nil, nil))
+	if from != nil {
+		bounds.From = table.AppendPart(nil, from)
+	}
+	if to != nil {
+		bounds.To = table.AppendPart(nil, to)
+	}
+	it := r.Base.Iter(bounds)
+	defer it.Close()
+	for it.Next() {
+		v, _ := table.NextPart(it.Key())
+		at, err := axis.Of(v)
+		if err != nil {
+			return err
+		}
+		if !span.Contains(at) {
+			continue
+		}
+		if more, err := visit(at, it.PrimaryKey(), it.Hidden()); err != nil || !more {
+			return err
+		}
+	}
+	return it.Err()
+}
+
+// nearest gives the time of the first visible cached row in spans, or of the last; zero if none.
+func (r *run) nearest(spans ranges, reverse bool) (found time.Time, err error) {
+	for _, span := range spans {
+		err = r.scan(span, reverse, func(at time.Time, _ []byte, hidden bool) (bool, error) {
+			if !hidden {
+				found = at
+			}
+			return hidden, nil
+		})
+		if err != nil || !found.IsZero() {
+			break
+		}
+	}
+	return found, err
+}
+
+// judge settles the times for which the result can overrule the cache.
+func (r *run) judge(ctx context.Context) error {
+	r.judged = slices.Clone(r.Read)
+	if r.Plan.Kind == plan.Backfill || r.Plan.ReplaceAll || len(r.Read) == 0 {
+		return nil
+	}
+	if !r.Plan.Bounded {
+		r.judged[0].End = r.Plan.Keep.End
+	}
+	if err := r.warnIfEmpty(); err != nil || !r.Plan.MayFallShort {
+		return err
+	}
+	// Plain SQL may stop at "the last 30 days", and its silence on older periods means nothing.
+	first, oldest := r.Read[0].Start, r.Plan.Window.End
+	if !r.tally.Oldest.IsZero() && r.tally.Oldest.Before(oldest) {
+		oldest = r.Spec.Grain.Floor(r.tally.Oldest)
+	}
+	doubted, err := r.nearest(r.judged.within(period.Range{End: oldest}), false)
+	if err != nil {
+		return err
+	}
+	spared, gap := r.Plan.Replace && !doubted.IsZero(), !r.Plan.Gap.IsZero() && r.Plan.Gap.Before(oldest)
+	if spared || gap {
+		if reaches, err := r.reaches(ctx, first); reaches || err != nil {
+			return err
+		}
+	}
+	r.judged = r.judged.within(period.Range{Start: oldest})
+	if gap {
+		r.warn("gap_not_closed", "The backfill SQL returned nothing before %s, but the last refresh only covered through %s. Rows in between may be missing: make the SQL reach back that far and run a repair.",
+			r.when(oldest), r.when(r.Plan.Gap))
+	}
+	if spared {
+		r.warn("older_rows_kept", "The backfill SQL is plain and returned nothing before %s, so the cached rows from %s up to then were neither judged nor deleted. Filter it with {{ window \"column\" }} to have them checked.",
+			r.when(oldest), r.when(doubted))
+	}
+	return nil
+}
+
+// reaches asks whether the plain SQL still returns the last cached period before
+// start. If so it reaches over the whole window, and what it left out is gone.
+func (r *run) reaches(ctx context.Context, start time.Time) (bool, error) {
+	if !r.Plan.Wrap || start.IsZero() {
+		return false, nil
+	}
+	earlier := ranges{{End: start}}.within(period.Range{Start: r.Next.Kept()})
+	last, err := r.nearest(earlier, true)
+	if err != nil || last.IsZero() {
+		return false, err
+	}
+	span := period.Range{Start: r.Spec.Grain.Floor(last), End: r.Spec.Grain.Next(last)}
+	sql, err := r.Plan.RenderReach(span)
+	if err != nil {
+		return false, err
+	}
+	var found anyRow
+	err = r.Source.Query(ctx, Query{Purpose: Probe, Field: r.Plan.SQL.Field, SQL: sql, Window: span}, &found)
+	return bool(found), err
+}
+
+type anyRow bool
+
+func (a *anyRow) Columns([]table.Column) error { *a = false; return nil }
+func (a *anyRow) Row(table.Row) error          { *a = true; return nil }
+
+func (r *run) warnIfEmpty() error {
+	if r.tally.Read > 0 || r.Base.RowCount() == 0 {
+		return nil
+	}
+	if r.shape.Axis != nil {
+		if at, err := r.nearest(r.judged, false); err != nil || at.IsZero() {
+			return err
+		}
+	} else if r.shape.numbered {
+		return nil
+	}
+	r.warn("empty_window", "%s returned no rows for a window in which the cache has some. Check that the source is loaded.", r.Plan.SQL.Field)
+	return nil
+}
+
+// standing is where a row's time puts it.
+type standing struct {
+	at       time.Time // zero without a time
+	judged   bool      // the result speaks for it
+	windowed bool      // it counts towards max_shrink
+	expired  bool
+}
+
+func (r *run) standingOf(row table.Row) (standing, error) {
+	all := r.Plan.ReplaceAll
+	if r.shape.Axis == nil {
+		return standing{judged: r.Plan.Whole, windowed: true}, nil
+	}
+	v := row.At(r.shape.time)
+	if v == nil {
+		whole := all || (r.Plan.Whole && !r.Plan.Wrap)
+		return standing{judged: whole, windowed: whole}, nil
+	}
+	at, err := r.shape.Axis.Of(v)
+	if err != nil && all {
+		// A rebuild may read the column in a new way; the old row goes either way.
+		return standing{judged: true, windowed: true}, nil
+	}
+	expired := !r.Plan.Expire.IsZero() && at.Before(r.Plan.Expire)
+	return standing{at: at, judged: all || r.judged.contains(at), windowed: !expired && (all || r.Plan.Window.Contains(at)), expired: expired}, err
+}
