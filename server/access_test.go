@@ -84,6 +84,13 @@ var rights = map[string]struct {
 	"GET /v1/apis/{name}/snapshots":    {want: readers(200)},
 	"POST /v1/sql":                     {want: readers(200), body: `{"sql": "SELECT * FROM {{ ref \"t\" }}"}`},
 
+	"GET /v1/cost":                  {want: editors(200)},
+	"GET /v1/apis/{name}/cost":      {want: editors(200)},
+	"GET /v1/apis/{name}/ledger":    {want: editors(200)},
+	"GET /v1/apis/{name}/lookback":  {want: editors(200)},
+	"POST /v1/apis/{name}/lookback": {want: owners(200), body: `{"lookback": "4d"}`},
+	"POST /v1/compare":              {want: editors(200), body: daily},
+
 	"GET /v1/me":               {want: anyToken(200)},
 	"POST /v1/tokens":          {want: admins(201), body: `{"name": "new", "role": "admin"}`},
 	"GET /v1/tokens":           {want: admins(200)},
