@@ -44,6 +44,7 @@ func rootCommand() *cobra.Command {
 	c.CommonFlags(root.PersistentFlags())
 	root.SetFlagErrorFunc(flagError)
 	root.AddCommand(
+		demoCommand(&c),
 		serveCommand(&c),
 	)
 	return root
