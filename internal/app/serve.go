@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"net"
@@ -50,19 +51,19 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	a.Service.StartScheduler()
 	a.announce(listener)
-	ended := make(chan error, 1)
+	var err error
+	ended := make(chan struct{})
 	go func() {
+		defer close(ended)
 		if a.tls != nil {
-			ended <- web.ServeTLS(listener, "", "")
+			err = web.ServeTLS(listener, "", "")
 		} else {
-			ended <- web.Serve(listener)
+			err = web.Serve(listener)
 		}
 	}()
-	var err error
 	select {
-	case err = <-ended:
+	case <-ended:
 	case <-ctx.Done():
-		defer func() { <-ended }()
 	}
 
 	a.log.Info("shutting down")
@@ -73,7 +74,11 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 		a.log.Warn("cutting off the requests that outlasted shutdown_timeout")
 		_ = web.Close() // its only error is the listener's, which is closed
 	}
+	<-ended
 	connections.Wait() // no handler may be reading when the cache closes
+	if errors.Is(err, http.ErrServerClosed) {
+		return nil
+	}
 	return err
 }
 
