@@ -4,6 +4,7 @@ package read
 
 import (
 	"database/sql"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"net/url"
@@ -119,7 +120,7 @@ func (g generator) query(l cache.Layout, latest int) (written, sql string) {
 		}
 		return pick(g, domains...)
 	}
-	params, where, order := url.Values{"select": {"id"}}, []string{"load = " + strconv.Itoa(latest)}, []string{"load"}
+	params, where, order := url.Values{}, []string{"load = " + strconv.Itoa(latest)}, []string{"load"}
 	if g.IntN(5) == 0 {
 		params.Set("snapshot", allSnapshots)
 		where[0] = "true"
@@ -159,6 +160,32 @@ func load(t *testing.T, db *sql.DB, loads [][]string) {
 	}
 }
 
+// idsInJSON follows the pages as a client would.
+func idsInJSON(t *testing.T, s *Source, query string) string {
+	var ids []string
+	for cursor := ""; ; {
+		q, err := s.Page(query + "&cursor=" + cursor)
+		if err != nil {
+			t.Fatalf("%s: %v", query, err)
+		}
+		body, _, err := q.AppendPage(t.Context(), nil, false)
+		q.Close()
+		var page struct {
+			Data []struct{ ID int }
+			Meta struct{ Next string }
+		}
+		if err != nil || json.Unmarshal(body, &page) != nil {
+			t.Fatalf("%s: %v: %s", query, err, body)
+		}
+		for _, row := range page.Data {
+			ids = append(ids, strconv.Itoa(row.ID))
+		}
+		if cursor = page.Meta.Next; cursor == "" || len(ids) > 10_000 {
+			return strings.Join(ids, " ")
+		}
+	}
+}
+
 func TestRandomQueriesAgreeWithDuckDBWithAndWithoutIndexes(t *testing.T) {
 	db, err := sql.Open("duckdb", "?threads=1")
 	if err != nil {
@@ -191,9 +218,9 @@ func TestRandomQueriesAgreeWithDuckDBWithAndWithoutIndexes(t *testing.T) {
 			}
 			limit := "&limit=" + strconv.Itoa(1+g.IntN(3)+int(count)/pick(g, 1, 3, 20))
 			for name, s := range sources {
-				exported, _, err := readPage(t, s.Export, query)
+				exported, _, err := readPage(t, s.Export, query+"&select=id")
 				_, page, countErr := readPage(t, s.Page, query+limit+"&count=true")
-				if paged := readAll(t, s, query+limit); paged != want || strings.Join(exported, " ") != want || page.Count != count {
+				if paged := idsInJSON(t, s, query+limit); paged != want || strings.Join(exported, " ") != want || page.Count != count {
 					t.Fatalf("seed %d, %s, key %v, indexes %v\n%s\n%s\nwant     %s\npaged    %s\nexported %v %v\ncounted %d, want %d %v",
 						seed, name, tb.Layout.Key, tb.Layout.Indexes, query+limit, statement, want, paged, exported, err, page.Count, count, countErr)
 				}

@@ -35,7 +35,7 @@ type pager struct {
 	more         bool
 }
 
-func (p *pager) take(key []byte, row table.Row, it *cache.Iter) error {
+func (p *pager) take(it *cache.Iter, key []byte, row table.Row) error {
 	q := p.query
 	if p.last.key != nil {
 		p.more = true
@@ -51,14 +51,19 @@ func (p *pager) take(key []byte, row table.Row, it *cache.Iter) error {
 		if p.taken > 0 && q.params.format == format.JSON {
 			p.body = append(p.body, ',')
 		}
-		if it != nil && q.shape.renderer != nil {
-			p.body = append(p.body, it.Rendered(q.shape.renderer)...)
-		} else {
+		if it == nil {
 			p.body = q.shape.encoder.AppendRow(p.body, p.rows.project(q.selection, row))
+		} else if rendered := it.Rendered(q.shape.renderer); rendered != nil {
+			p.body = append(p.body, rendered...)
+		} else {
+			return it.Err()
 		}
 		p.bytes = len(p.body)
 	}
 	if p.taken++; q.route == pageRoute && (p.taken == q.params.limit || p.bytes >= pageBytes) {
+		if it != nil {
+			key = it.PrimaryKey()
+		}
 		p.last.key, p.last.snapshot = append([]byte{}, key...), p.layout.snapshot.ID
 	}
 	return nil
@@ -66,6 +71,7 @@ func (p *pager) take(key []byte, row table.Row, it *cache.Iter) error {
 
 func (p *pager) fill(ctx context.Context, q *Query) (page Page, err error) {
 	p.scan = scan{ctx: ctx, query: q, sink: p, wanted: q.params.limit + 1} // one more shows that there is a next page
+	p.rendering = p.yield == nil && q.shape.renderer != nil
 	if q.route == exportRoute {
 		p.wanted, p.bulk = cmp.Or(q.params.limit, math.MaxInt), true
 	}
@@ -159,6 +165,9 @@ func (q *Query) AppendRow(dst []byte, key []string, stale bool) ([]byte, error) 
 }
 
 func (q *Query) appendByKey(dst []byte, v *cache.Version, key []byte) (out []byte, found bool, err error) {
+	if q.shape.renderer != nil {
+		return v.AppendRendered(dst, key, q.shape.renderer)
+	}
 	entry, found, err := v.Get(key)
 	if err != nil || !found || entry.Hidden {
 		return dst, false, err

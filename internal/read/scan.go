@@ -33,9 +33,9 @@ var (
 )
 
 // A sink takes the rows that a scan finds, in order and with the view's columns.
-// If they come straight from the cache, it is where they stand.
+// A row comes either as it stands in the cache, by it, or with its key.
 type sink interface {
-	take(key []byte, row table.Row, it *cache.Iter) error
+	take(it *cache.Iter, key []byte, row table.Row) error
 }
 
 // A scan is one run of a query.
@@ -48,7 +48,9 @@ type scan struct {
 	work     int
 	entries  int
 	bulk     bool
-	rows     rowMaker
+	// rendering is set if the sink wants the JSON that the cache keeps with its rows.
+	rendering bool
+	rows      rowMaker
 
 	// Of the version that is being read:
 	planner
@@ -172,7 +174,7 @@ func (s *scan) follow(p *plan) error {
 				WithField("order").WithHint("%s", s.indexHint())
 		}
 		for _, c := range s.top.sorted() {
-			if err := s.give(c.key, c.row, nil); err != nil {
+			if err := s.give(nil, c.key, c.row); err != nil {
 				return err
 			}
 			s.after = c.row
@@ -191,8 +193,8 @@ func (s *scan) walkRange(prefix []byte) error {
 	return s.walk(0, prefix, s.plan.span(prefix), from)
 }
 
-func (s *scan) give(key []byte, row table.Row, it *cache.Iter) error {
-	if err := s.sink.take(key, row, it); err != nil {
+func (s *scan) give(it *cache.Iter, key []byte, row table.Row) error {
+	if err := s.sink.take(it, key, row); err != nil {
 		return err
 	}
 	if s.wanted--; s.wanted == 0 {
@@ -207,13 +209,17 @@ func (s *scan) visit(it *cache.Iter) error {
 	if err := s.tick(); err != nil {
 		return err
 	}
-	if s.counting && len(p.residual) == 0 {
+	switch {
+	case len(p.residual) > 0:
+	case s.counting:
 		s.count++
 		return nil
+	case s.rendering && s.top == nil && s.pacer == nil:
+		return s.give(it, nil, nil)
 	}
 	// An index that lacks the rows still has their keys, which may be enough to pass one over.
 	if s.top != nil && len(s.query.order) == 0 && s.layout.adapter == nil && !p.sorted {
-		if key := it.PrimaryKey(); s.top.beyond(key) && len(p.steps) == 0 || bytes.Compare(key, s.afterOrder) <= 0 {
+		if key := it.PrimaryKey(); (s.top.beyond(key) && len(p.steps) == 0) || bytes.Compare(key, s.afterOrder) <= 0 {
 			return nil
 		}
 	}
@@ -245,7 +251,10 @@ func (s *scan) visit(it *cache.Iter) error {
 		if s.pacer != nil {
 			s.after = append(s.after[:0], row...)
 		}
-		return s.give(it.PrimaryKey(), row, it)
+		if s.rendering {
+			return s.give(it, nil, nil)
+		}
+		return s.give(nil, it.PrimaryKey(), row)
 	}
 	return nil
 }
