@@ -58,6 +58,9 @@ type audience struct {
 func (s *Service) audience(rec *record) *audience {
 	a := &audience{name: rec.Name, owner: rec.Owner, sensitivity: s.sensitivity(rec)}
 	a.public = rec.Public && a.sensitivity == queries.General
+	if rec.Inherited > rec.Sensitivity {
+		a.owner = "" // the refs that would say whether it may read these rows are gone
+	}
 	for _, parent := range s.parents(rec) {
 		if s.sensitivity(&parent.rec) > queries.General {
 			a.sensitiveParents = append(a.sensitiveParents, s.audience(&parent.rec))

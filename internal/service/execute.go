@@ -104,7 +104,7 @@ func (s *Service) inputs(rec *record, done map[*api]*staged) (string, bool) {
 	var name strings.Builder
 	for _, ref := range rec.Refs {
 		parent := upcoming(s.apis[ref.Name], done)
-		if parent.Version == 0 {
+		if parent.Version == 0 || (ref.All && len(parent.Snapshots) == 0) {
 			return "", false
 		}
 		fmt.Fprintf(&name, "%d.%d", parent.Table, parent.Version)

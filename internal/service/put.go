@@ -74,6 +74,10 @@ func (s *Service) vet(c Caller, spec *queries.Spec) (*api, error) {
 		if _, err := s.owned(c, spec.Name); err != nil {
 			return nil, err
 		}
+		// An owner who has lost sight of a parent could otherwise drop the ref and keep the rows.
+		if !s.mayRead(c, &a.rec) {
+			return nil, refusal(c, a.name)
+		}
 	}
 	if err := s.mayQuery(c, spec); err != nil {
 		return nil, err

@@ -76,7 +76,7 @@ type Filter struct {
 
 func (f Filter) matches(rec *record) bool {
 	def := &rec.Definition
-	endorsed := f.Endorsement == "" || strings.EqualFold(f.Endorsement, string(def.Endorsement)) ||
+	endorsed := f.Endorsement == "" || strings.EqualFold(f.Endorsement, def.Endorsement) ||
 		(def.Endorsement == "" && strings.EqualFold(f.Endorsement, "none"))
 	text := strings.ToLower(rec.Name + "\n" + def.Description + "\n" + rec.Owner)
 	return endorsed && (f.Owner == "" || f.Owner == rec.Owner) && strings.Contains(text, strings.ToLower(f.Text))
@@ -126,7 +126,7 @@ func (s *Service) show(c Caller, a *api, children map[string][]string) func() AP
 	failed, overdueAt := s.staleness(&rec)
 	out := API{
 		Name: rec.Name, Description: rec.Definition.Description, Revision: rec.Revision, Owner: rec.Owner,
-		Public: rec.Public, Sensitivity: s.sensitivity(&rec), Endorsement: string(rec.Definition.Endorsement),
+		Public: rec.Public, Sensitivity: s.sensitivity(&rec), Endorsement: rec.Definition.Endorsement,
 		Columns: rec.Shown, RowCount: rec.RowCount, Version: rec.Version,
 		CoveredThrough: orNil(rec.Coverage.Through), RefreshedAt: orNil(rec.RefreshedAt),
 		Stale:     failed || (!overdueAt.IsZero() && now.After(overdueAt)),

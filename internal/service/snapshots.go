@@ -36,7 +36,7 @@ func (r *record) snapshot(spec *queries.Spec, now time.Time) {
 	r.Snapshots = slices.Clone(r.Snapshots)
 	if last := len(r.Snapshots) - 1; last >= 0 {
 		was, is := r.Snapshots[last].AsOf.In(spec.Zone), r.LastAsOf.In(spec.Zone)
-		if grain, err := period.ParseGrain(string(rule.Every)); err == nil {
+		if grain, err := period.ParseGrain(rule.Every); err == nil {
 			was, is = grain.Floor(was), grain.Floor(is)
 		}
 		if was.Equal(is) {
