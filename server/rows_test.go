@@ -248,7 +248,7 @@ func TestAnExportThatFailsMidwayBreaksTheConnection(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer response.Body.Close()
-	if body, err := io.ReadAll(response.Body); response.StatusCode != 200 || err == nil {
+	if body, err := io.ReadAll(response.Body); response.StatusCode != http.StatusOK || err == nil {
 		t.Errorf("status %d, and %d bytes look whole", response.StatusCode, len(body))
 	}
 
