@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"tideline/internal/cli/screen"
 	"tideline/internal/config"
 	"tideline/internal/fault"
 )
@@ -24,8 +25,8 @@ func Main() int {
 	context.AfterFunc(ctx, stop) // so that a second signal ends the process at once
 
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "tideline:", strings.TrimSpace(err.Error()))
-		return 1
+		fmt.Fprintln(os.Stderr, "tideline:", screen.Text(strings.TrimSpace(err.Error())))
+		return exitStatus(err)
 	}
 	return 0
 }
@@ -47,6 +48,7 @@ func rootCommand() *cobra.Command {
 		demoCommand(&c),
 		serveCommand(&c),
 	)
+	addCommands(root, &c)
 	return root
 }
 

@@ -37,7 +37,7 @@ func (s *Service) Put(ctx context.Context, c Caller, def queries.Definition, opt
 	if a != nil && a.idle() != nil && err == nil {
 		defer s.mu.Unlock()
 		// Applying the same file twice is no edit, even while its backfill runs.
-		if options.Rebuild == nil && len(changedFields(a.rec.Definition, spec.Definition)) == 0 {
+		if options.Rebuild == nil && len(ChangedFields(a.rec.Definition, spec.Definition)) == 0 {
 			return s.show(c, a, s.children())(), false, nil
 		}
 		return API{}, false, a.idle()
@@ -148,8 +148,8 @@ func mayEndorse(c Caller, a *api, spec *queries.Spec) error {
 		WithField("endorsement").WithHint("Use endorsement: promoted, and ask an admin to certify it.")
 }
 
-// changedFields names the fields in which two definitions differ.
-func changedFields(a, b queries.Definition) []string {
+// ChangedFields names the fields in which two definitions differ.
+func ChangedFields(a, b queries.Definition) []string {
 	fields := func(def queries.Definition) (all map[string]json.RawMessage) {
 		data, _ := json.Marshal(def)
 		_ = json.Unmarshal(data, &all)
@@ -240,7 +240,7 @@ func (e *edit) commit() (API, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.now()
-	changed := changedFields(rec.Definition, spec.Definition)
+	changed := ChangedFields(rec.Definition, spec.Definition)
 	e.define(changed, now)
 	next := &change{api: e.api, rec: rec.withSettingsOf(&e.api.rec)}
 	e.reschedule(&next.rec, changed, now)

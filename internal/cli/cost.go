@@ -1,0 +1,179 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"tideline/costing"
+	"tideline/internal/cli/screen"
+	"tideline/internal/client"
+	"tideline/internal/config"
+)
+
+type costOptions struct {
+	paging
+	start, end         string
+	byDay, csv, ledger bool
+}
+
+func costCommand(c *config.Config) *cobra.Command {
+	var o costOptions
+	cmd := &cobra.Command{
+		Use: "cost [NAME]", SuggestFor: []string{"savings", "report", "ledger"},
+		Short: "Report what one API, or all, spent and saved",
+		Long: "Report what one API, or all, spent in compute units (CU), beside what the same\n" +
+			"refreshes would have cost with the backfill SQL each time.",
+		Example: "  tideline cost\n  tideline cost orders --start 2026-01-01 --end 2026-02-01 --by-day\n  tideline cost orders --ledger --csv > ledger.csv",
+		Args:    takes(0, 1, anAPI), ValidArgsFunction: completeAPIs(c, false),
+		RunE: online(c, o.run),
+	}
+	f := cmd.Flags()
+	f.StringVar(&o.start, "start", "", "the first `date` to count, in UTC")
+	f.StringVar(&o.end, "end", "", "the `date` to stop before")
+	f.BoolVar(&o.byDay, "by-day", false, "add a row for each day")
+	f.BoolVar(&o.csv, "csv", false, "print CSV: a row for each API and day, or with --ledger for each query")
+	f.BoolVar(&o.ledger, "ledger", false, "list an API's queries, newest first")
+	o.flags(cmd, 50, "queries of the ledger")
+	return cmd
+}
+
+func (o *costOptions) run(s *session, args []string) error {
+	request := client.Request{Path: []string{"cost"}, Query: params("start", o.start, "end", o.end, "format", when(o.csv, "csv"))}
+	if len(args) > 0 {
+		request.Path = []string{"apis", args[0], cmp.Or(when(o.ledger, "ledger"), "cost")}
+	}
+	var err error
+	switch {
+	case !o.ledger:
+		err = refuse(s.cmd, "a report, only with --ledger", "limit", "all")
+	case len(args) == 0:
+		err = usage(s.cmd, "--ledger needs %s", anAPI)
+	default:
+		err = refuse(s.cmd, "--ledger", "start", "end", "by-day")
+	}
+	switch {
+	case err != nil:
+		return err
+	case o.csv:
+		if err := refuse(s.cmd, "--csv", "json", "limit"); err != nil {
+			return err
+		}
+		return s.save(stdio, 0, request)
+	case o.ledger:
+		return presentHistory(s, o.paging, request.Path, s.drawLedger)
+	}
+	return present(s, request, func(r costing.Report) {
+		if dates := joined(when(o.start != "", "from "+o.start), when(o.end != "", "before "+o.end)); dates != "" {
+			s.out.Printf("Totals are of the days %s, in UTC.\n", dates)
+		}
+		if len(args) == 0 {
+			s.drawAccounts(r)
+		} else {
+			s.drawAccount(r)
+		}
+		if o.byDay {
+			s.out.Printf("")
+			t := s.totalsTable("DAY", r.Totals)
+			for _, day := range r.Days {
+				t.Row(totalsRow(day.Date, day.Totals)...)
+			}
+			t.Flush()
+		}
+		if n := r.UnknownQueries; n > 0 {
+			s.notes.Printf("warning: the engine gave no figures for %s, so what was spent is a lower bound", screen.Counted(n, "query"))
+		}
+		if n := r.UnknownRefreshes; n > 0 {
+			s.notes.Printf("warning: the cost if all were full leaves out %s with no figures", screen.Counted(n, "refresh"))
+		}
+	})
+}
+
+func (s *session) drawAccount(r costing.Report) {
+	var fields []screen.Field
+	add := func(label, value string) { fields = append(fields, screen.Field{Label: label, Value: value}) }
+	add("api", r.API+when(r.Deleted, " (deleted)"))
+	add("backfill", inUnits(r.BackfillCU))
+	add("last incremental", inUnits(r.LastIncrementalCU))
+	add("last saving", screen.Percent(r.LastSaving))
+	if b := r.Baseline; b != nil {
+		add("baseline", fmt.Sprintf("%s for one full refresh, measured by the %s %s at %s", inUnits(&b.CU), b.Kind, b.Run, instant(&b.MeasuredAt, time.UTC)))
+	}
+	s.out.Fields(fields...)
+	s.out.Printf("\nOver %s, in %s:", screen.Counted(r.Refreshes, "refresh"), screen.Counted(r.Queries, "query"))
+	s.drawBothWays(r.FullRefreshCU, r.SpentCU, r.Saving, r.Money, "spent")
+	if parts := joined(when(r.ProbeCU > 0, inUnits(&r.ProbeCU)+" on probes"), when(r.AuditCU > 0, inUnits(&r.AuditCU)+" on audits"),
+		when(r.FailedCU > 0, inUnits(&r.FailedCU)+" on queries that failed")); parts != "" {
+		s.out.Printf("  What was spent includes %s.", parts)
+	}
+	s.drawProjection(r.Projection)
+}
+
+func (s *session) drawAccounts(all costing.Report) {
+	t := s.totalsTable("API", all.Totals)
+	for _, r := range all.APIs {
+		t.Row(totalsRow(r.API+when(r.Deleted, " (deleted)"), r.Totals)...)
+	}
+	t.Row(totalsRow("(all)", all.Totals)...)
+	t.Flush()
+	if cu := all.CompareCU; cu != nil && *cu > 0 {
+		s.out.Printf("\nComparisons, which belong to no API, cost another %s.", inUnits(cu))
+	}
+	s.drawProjection(all.Projection)
+}
+
+func (s *session) totalsTable(first string, sum costing.Totals) *screen.Table {
+	priced := len(sum.Money) > 0
+	return s.out.Table(first, "REFRESHES", "IF ALL FULL", "SPENT CU", "SAVED CU", "SAVING", when(priced, "SPENT"), when(priced, "SAVED")).Right(1, 2, 3, 4, 5, 6, 7)
+}
+
+func totalsRow(label string, t costing.Totals) []string {
+	return []string{
+		label, screen.Count(t.Refreshes), screen.Units(&t.FullRefreshCU), when(t.UnknownQueries > 0, "≥") + screen.Units(&t.SpentCU),
+		screen.Units(&t.SavedCU), screen.Percent(t.Saving),
+		amounts(t.Money, func(m costing.Money) float64 { return m.Spent }), amounts(t.Money, func(m costing.Money) float64 { return m.Saved }),
+	}
+}
+
+func amounts(money []costing.Money, pick func(costing.Money) float64) string {
+	texts := make([]string, len(money))
+	for i, m := range money {
+		texts[i] = screen.Money(pick(m), m.Currency)
+	}
+	return joined(texts...)
+}
+
+func inUnits(cu *float64) string { return screen.Units(cu) + when(cu != nil, " CU") }
+
+func (s *session) drawProjection(p *costing.Projection) {
+	if p != nil {
+		s.out.Printf("\nProjected for 30 days on schedule, %s:", screen.Counted(int64(p.Refreshes), "refresh"))
+		s.drawBothWays(p.FullRefreshCU, p.IncrementalCU, p.Saving, p.Money, "incremental")
+	}
+}
+
+// drawBothWays sets what was or would be spent under the cost of full refreshes.
+func (s *session) drawBothWays(full, spent float64, saving *float64, money []costing.Money, label string) {
+	t := s.out.Table("  if all were full", inUnits(&full), amounts(money, func(m costing.Money) float64 { return m.FullRefresh })).Right(1, 2)
+	t.Row("  "+label, inUnits(&spent), amounts(money, func(m costing.Money) float64 { return m.Spent }))
+	t.Row("  saved", inUnits(new(full-spent)), amounts(money, func(m costing.Money) float64 { return m.Saved }), when(saving != nil, screen.Percent(saving)))
+	t.Flush()
+}
+
+func (s *session) drawLedger(entries []costing.Entry) {
+	priced := slices.ContainsFunc(entries, func(e costing.Entry) bool { return e.Amount != nil })
+	t := s.out.Table("AT", "RUN", "PURPOSE", "CU", "ROWS", "BYTES", "CPU MS", "ENGINE ID", when(priced, "AMOUNT")).Right(3, 4, 5, 6, 8)
+	for _, e := range entries {
+		figure := func(n int64) string { return cmp.Or(when(e.Cost.Figure() == nil, screen.None), screen.Count(n)) }
+		amount := ""
+		if e.Amount != nil {
+			amount = screen.Money(*e.Amount, e.Currency)
+		}
+		t.Row(instant(&e.At, time.UTC), e.Run, string(e.Purpose)+when(e.Failed, " (failed)"), unitsOf(e.Cost),
+			figure(e.Cost.Rows), figure(e.Cost.Bytes), figure(e.Cost.CPUMillis), cmp.Or(e.EngineID, screen.None), amount)
+	}
+	t.Flush()
+}

@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"tideline/internal/fault"
+)
+
+// The codes that only the command line has, each with its own exit status.
+const (
+	driftFound fault.Code = "drift"
+	stopped    fault.Code = "stopped"
+)
+
+func exitStatus(err error) int {
+	switch fault.From(err).Code {
+	case driftFound:
+		return 3
+	case stopped:
+		return 130 // as a shell reports Ctrl-C
+	default:
+		return 1
+	}
+}
+
+// usage is a mistake in the command line. It ends with the command to try next.
+func usage(cmd *cobra.Command, format string, args ...any) *fault.Error {
+	return fault.New(fault.BadRequest, format, args...).WithHint("Usage: %s\nTry: %s --help", cmd.UseLine(), cmd.CommandPath())
+}
+
+// takes checks the number of arguments; most < 0 is any number. needs words the first.
+func takes(least, most int, needs string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		name := strings.TrimPrefix(cmd.CommandPath(), cmd.Root().Name()+" ")
+		switch {
+		case len(args) < least, len(args) > 0 && most != 0 && strings.TrimSpace(args[0]) == "":
+			return usage(cmd, "%s needs %s", name, needs)
+		case most >= 0 && len(args) > most:
+			return usage(cmd, "%s was not expecting %.80q", name, args[most])
+		}
+		return nil
+	}
+}
+
+const anAPI = "the name of an API"
+
+// choose is the work of a command that only has subcommands.
+func choose(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return cmd.Help()
+	}
+	hint := "Try: " + cmd.CommandPath() + " --help"
+	var names []string
+	nearest := ""
+	for _, sub := range cmd.Commands() {
+		if names = append(names, sub.Name()); slices.Contains(sub.SuggestFor, args[0]) {
+			nearest = sub.Name()
+		}
+	}
+	if nearest == "" {
+		nearest = fault.Nearest(args[0], names)
+	}
+	if nearest != "" {
+		hint = fmt.Sprintf("Did you mean %s? Try: %s %s --help", nearest, cmd.CommandPath(), nearest)
+	}
+	return fault.New(fault.BadRequest, "there is no command %.80q", args[0]).WithHint("%s", hint)
+}
+
+// refuse is a usage error if any of the flags was given, since it would have no effect.
+func refuse(cmd *cobra.Command, with string, flags ...string) error {
+	for _, name := range flags {
+		if cmd.Flags().Changed(name) {
+			return usage(cmd, "--%s does not go with %s", name, with)
+		}
+	}
+	return nil
+}
+
+// refuseEmpty stops a flag whose value is empty, most likely from a script's unset
+// variable. Taken as absent, it would widen a repair or a token.
+func refuseEmpty(cmd *cobra.Command, _ []string) (err error) {
+	cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
+		if value := f.Value.String(); f.Changed && (value == "" || value == "[]") && f.Name != "key" {
+			err = usage(cmd, "--%s is empty", f.Name)
+		}
+	})
+	return err
+}
+
+// explain gives an error the remedy that suits the command line.
+func (s *session) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, context.Canceled) {
+		return fault.New(stopped, "stopped before the end")
+	}
+	e := *fault.From(err)
+	e.Hint = inCommands(e.Hint)
+	switch c := s.config; {
+	case e.Code != fault.Unauthorized:
+	case c.ClientToken() == "":
+		e.Hint = fmt.Sprintf("Set TIDELINE_TOKEN. On the server's machine you can instead run this in the server's folder, or give its data folder as --data, to use %s.", c.TokenFile())
+	case c.Token == "":
+		e.Hint = fmt.Sprintf("It came from %s, which may be another server's. Give this server's data folder as --data, or set TIDELINE_TOKEN.", c.TokenFile())
+	default:
+		e.Hint = "Check the token in --token, TIDELINE_TOKEN or the config file, or ask an admin for a new one."
+	}
+	return &e
+}
+
+var (
+	routeInHint = regexp.MustCompile(`(?:GET|POST) /v1/apis/([\w-]+)/(takeover|snapshots)`)
+	flagsInHint = strings.NewReplacer("with rebuild=true", "with --rebuild", "with rebuild=false", "with --keep-rows", "with force", "with --force")
+)
+
+// inCommands rewords a server's advice, which is for HTTP clients, in commands and flags.
+func inCommands(advice string) string {
+	return routeInHint.ReplaceAllString(flagsInHint.Replace(advice), "tideline $2 $1")
+}
+
+func cannotRead(path string, err error) *fault.Error {
+	return fault.New(fault.BadRequest, "cannot read %s: %v", path, withoutPath(err)).WithHint("Check the path and its permissions.")
+}
+
+func cannotWrite(path string, err error) *fault.Error {
+	return fault.New(fault.StorageError, "cannot write %s: %v", path, withoutPath(err)).
+		WithHint("Check that the folder exists, may be written and has room.")
+}
+
+// withoutPath drops the path from an error, since it may be that of a temporary file.
+func withoutPath(err error) error {
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		return e.Err
+	}
+	if e, ok := errors.AsType[*os.LinkError](err); ok {
+		return e.Err
+	}
+	return err
+}

@@ -1,0 +1,155 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"tideline/costing"
+	"tideline/internal/cli/screen"
+	"tideline/internal/plan"
+	"tideline/internal/refresh"
+	"tideline/internal/service"
+)
+
+// drawOutcome says what a run that was followed did.
+func (s *session) drawOutcome(run service.Run, zone *time.Location) {
+	s.out.Printf("%s: %s %s in %s (run %s)", run.API, run.Kind, run.Status, took(cmp.Or(run.StartedAt, &run.CreatedAt), run.EndedAt), run.ID)
+	s.out.Fields(
+		screen.Field{Label: "  window", Value: window(run.Window, zone)},
+		screen.Field{Label: "  rows", Value: when(run.Status == service.Succeeded, rowsOf(run))},
+		screen.Field{Label: "  cost", Value: costOf(run.Cost)},
+	)
+	s.drawDrift(run, zone, 20)
+	s.warn(run.Warnings)
+}
+
+func rowsOf(run service.Run) string {
+	r := run.Rows
+	if run.Kind == plan.Verify {
+		return screen.Count(r.Read) + " read"
+	}
+	return fmt.Sprintf("%s read: %s inserted, %s updated, %s deleted, %s unchanged",
+		screen.Count(r.Read), screen.Count(r.Inserted), screen.Count(r.Updated), screen.Count(r.Deleted), screen.Count(r.Unchanged))
+}
+
+// unitsOf writes a cost's CU, and never passes off a part of it as the whole.
+func unitsOf(c costing.Cost) string {
+	if c.Figure() == nil {
+		return "unknown"
+	}
+	return when(c.Unknown, "≥") + screen.Units(c.Figure())
+}
+
+func costOf(c costing.Cost) string {
+	if c.Figure() == nil {
+		return "unknown: the engine gave no figures"
+	}
+	return fmt.Sprintf("%s CU (%s and %s scanned)", unitsOf(c), screen.Counted(c.Rows, "row"), screen.Bytes(c.Bytes))
+}
+
+// drawDrift shows what an audit found, in at most so many periods.
+func (s *session) drawDrift(run service.Run, zone *time.Location, most int) {
+	d := run.Drift
+	if d == nil || run.Status != service.Succeeded {
+		return
+	}
+	if d.Rows() == 0 {
+		s.out.Printf("\nNo drift: the rows in this window equal the source's.")
+		return
+	}
+	s.out.Printf("\nDrift%s: %s missing, %s extra, %s changed", when(run.Kind == plan.Repair, ", now mended"),
+		screen.Count(d.Missing), screen.Count(d.Extra), screen.Count(d.Changed))
+	if len(d.Periods) > 0 {
+		s.out.Printf("")
+		t := s.out.Table("PERIOD", "MISSING", "EXTRA", "CHANGED").Right(1, 2, 3)
+		for _, p := range d.Periods[:min(most, len(d.Periods))] {
+			t.Row(boundary(p.Period, zone), screen.Count(p.Missing), screen.Count(p.Extra), screen.Count(p.Changed))
+		}
+		if t.Flush(); len(d.Periods) > most {
+			s.out.Printf("and %s more: tideline runs %s", screen.Count(int64(len(d.Periods)-most)), run.ID)
+		}
+	}
+	if len(d.Samples) > 0 {
+		s.out.Printf("")
+		t := s.out.Table("SAMPLE", "KEY", "CACHED → SOURCE")
+		for _, sample := range d.Samples {
+			t.Row(sample.Kind, sample.Key, screen.Cut(difference(sample), 300))
+		}
+		t.Flush()
+	}
+}
+
+// difference gives the columns in which a sample's two sides differ, or the one side that it has.
+func difference(sample refresh.Sample) string {
+	var cached, source map[string]json.RawMessage
+	_, _ = json.Unmarshal(sample.Cached, &cached), json.Unmarshal(sample.Source, &source) // an absent side stays nil
+	if cached == nil || source == nil {
+		return cmp.Or(string(sample.Cached), screen.None) + " → " + cmp.Or(string(sample.Source), screen.None)
+	}
+	var changes []string
+	for _, name := range slices.Sorted(maps.Keys(source)) {
+		if !bytes.Equal(cached[name], source[name]) {
+			changes = append(changes, fmt.Sprintf("%s: %s → %s", name, cell(cached[name]), cell(source[name])))
+		}
+	}
+	return joined(changes...)
+}
+
+func (s *session) drawRuns(runs []service.Run, zone *time.Location) {
+	t := s.out.Table("RUN", "KIND", "STATUS", "AS OF", "WINDOW", "READ", "NEW", "UPDATED", "DELETED", "CU", "TOOK", "NOTES").Right(5, 6, 7, 8, 9, 10)
+	for _, run := range runs {
+		notes := []string{when(run.Trigger != service.ByCaller, string(run.Trigger)), when(run.Drift.Rows() > 0, "drift in "+screen.Counted(run.Drift.Rows(), "row"))}
+		if run.Error != nil && run.Status == service.Failed {
+			notes = append(notes, string(run.Error.Code))
+		}
+		for _, w := range run.Warnings {
+			notes = append(notes, w.Code)
+		}
+		r := run.Rows
+		t.Row(run.ID, string(run.Kind), string(run.Status), instant(&run.AsOf, zone), window(run.Window, zone),
+			screen.Count(r.Read), screen.Count(r.Inserted), screen.Count(r.Updated), screen.Count(r.Deleted),
+			unitsOf(run.Cost), took(run.StartedAt, run.EndedAt), joined(notes...))
+	}
+	t.Flush()
+}
+
+// drawRun shows all that is known of a run.
+func (s *session) drawRun(run service.Run, zone *time.Location) {
+	var fields []screen.Field
+	add := func(label, value string) { fields = append(fields, screen.Field{Label: label, Value: value}) }
+	add("run", run.ID)
+	add("api", run.API)
+	add("kind", string(run.Kind))
+	add("status", joined(string(run.Status), when(run.Status == service.Running, activity(run))))
+	add("trigger", joined(string(run.Trigger), when(run.By != "", "by "+run.By), when(run.ParentRun != "", "from run "+run.ParentRun)))
+	add("as of", instant(&run.AsOf, zone))
+	add("window", window(run.Window, zone))
+	add("started", instant(run.StartedAt, zone))
+	add("took", took(run.StartedAt, run.EndedAt))
+	add("rows", when(run.Status == service.Succeeded, rowsOf(run)))
+	add("cost", costOf(run.Cost))
+	add("version", when(run.Status.Ended(), fmt.Sprint(run.Version)))
+	for _, w := range run.Warnings {
+		add("warning", w.Code+": "+inCommands(w.Message))
+	}
+	s.out.Fields(fields...)
+	if e := run.Error; e != nil {
+		s.out.Printf("\nError (%s):", e.Code)
+		s.out.Block(inCommands(e.Error()))
+	}
+	if run.Drift != nil {
+		s.drawDrift(run, zone, len(run.Drift.Periods))
+	}
+	for i, q := range run.Queries {
+		s.out.Printf("\nQuery %d: %s", i+1, joined(string(q.Purpose), window(q.Window, zone), string(q.Status),
+			when(q.Attempt > 1, fmt.Sprint("attempt ", q.Attempt)), unitsOf(q.Cost)+" CU", when(q.EngineID != "", "engine id "+q.EngineID)))
+		if s.out.Block(q.SQL); q.Error != "" {
+			s.out.Printf("  error: %s", q.Error)
+		}
+	}
+}

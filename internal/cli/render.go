@@ -1,0 +1,180 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"tideline/internal/config"
+	"tideline/internal/fault"
+	"tideline/internal/period"
+	"tideline/internal/plan"
+	"tideline/internal/refresh"
+	"tideline/internal/table"
+	"tideline/queries"
+)
+
+var (
+	timeTypes   = []string{string(table.Date), string(table.Timestamp), string(table.TimestampTZ), string(table.Text), string(table.Integer)}
+	renderParts = []string{string(plan.Backfill), string(plan.Incremental), string(refresh.Probe)}
+)
+
+type renderOptions struct {
+	asOf, coveredThrough, timeType, only string
+	all                                  bool
+}
+
+// statement is one query that a run would send.
+type statement struct {
+	Run     plan.Kind       `json:"run"`
+	Purpose refresh.Purpose `json:"purpose"`
+	Window  period.Range    `json:"window"`
+	Piece   int             `json:"piece"` // from 1
+	Pieces  int             `json:"pieces"`
+	SQL     string          `json:"sql"`
+}
+
+func renderCommand(c *config.Config) *cobra.Command {
+	var o renderOptions
+	cmd := &cobra.Command{
+		Use: "render FILE", SuggestFor: []string{"check", "validate", "plan", "lint"},
+		Short: "Check a definition and print the SQL that its runs would send (needs no server)",
+		Long: "Check a definition and print the SQL that its backfill and a later refresh would send.\n\n" +
+			"Where Tideline puts its own filter around plain SQL, the filter depends on the type of\n" +
+			"the time column, which only the source knows. Give that as --time-type.",
+		Example: "  tideline render orders.yaml\n  tideline render orders.yaml --only incremental --covered-through 2026-01-03 --as-of 2026-01-10",
+		Args:    takes(1, 1, "a definition file"), ValidArgsFunction: completeDefinitions,
+		RunE: offline(c, o.run),
+	}
+	f := cmd.Flags()
+	f.StringVar(&o.asOf, "as-of", "", "the `time` of the runs, a date or RFC 3339 (default now)")
+	f.StringVar(&o.coveredThrough, "covered-through", "", "the `time` of the refresh before the incremental one (default --as-of)")
+	f.StringVar(&o.timeType, "time-type", "", "the time column's `type`: "+joined(timeTypes...)+" (default date, or timestamp for hours)")
+	f.StringVar(&o.only, "only", "", "print only this `SQL`: "+joined(renderParts...))
+	f.BoolVar(&o.all, "all", false, "print every piece of a batch, and not only the first and last")
+	choices(cmd, "time-type", timeTypes...)
+	choices(cmd, "only", renderParts...)
+	return cmd
+}
+
+func (o *renderOptions) run(s *session, args []string) error {
+	o.only, o.timeType = strings.ToLower(o.only), strings.ToLower(o.timeType)
+	if o.only != "" && !slices.Contains(renderParts, o.only) {
+		return usage(s.cmd, "--only is %.40q: choose from %s", o.only, joined(renderParts...))
+	}
+	if o.timeType != "" && !slices.Contains(timeTypes, o.timeType) {
+		return usage(s.cmd, "--time-type is %.40q: choose from %s", o.timeType, joined(timeTypes...))
+	}
+	f, err := s.readDefinition(args[0])
+	if err != nil {
+		return err
+	}
+	plans, err := o.plans(s.cmd, f.spec)
+	if err != nil {
+		return err
+	}
+	rendered := struct {
+		Data     []statement     `json:"data"`
+		Warnings []fault.Warning `json:"warnings"`
+	}{[]statement{}, append([]fault.Warning{}, f.spec.Warnings...)}
+	assumed := false
+	for _, p := range plans {
+		statements, err := o.statements(f.spec, p)
+		if err != nil {
+			return f.locate(err)
+		}
+		if len(statements) > 0 {
+			rendered.Data, rendered.Warnings = append(rendered.Data, statements...), append(rendered.Warnings, p.Warnings...)
+			assumed = assumed || (p.Wrap && o.timeType == "")
+		}
+	}
+	if assumed {
+		rendered.Warnings = append(rendered.Warnings, fault.Warn("time_type_assumed",
+			"The filter around the SQL takes %s to be of type %s. If it is not, give --time-type.", f.spec.Definition.TimeColumn, o.kind(f.spec)))
+	}
+	if len(rendered.Data) == 0 {
+		return usage(s.cmd, "%s would send no %s query", f.spec.Name, o.only)
+	}
+	if s.warn(rendered.Warnings); s.config.JSON {
+		s.printJSON(rendered)
+		return nil
+	}
+	for i, st := range rendered.Data {
+		fmt.Fprintf(s.out.Data(), "%s-- %s\n%s\n", when(i > 0, "\n"), joined(string(st.Run)+when(st.Purpose == refresh.Probe, " probe"), window(st.Window, f.spec.Zone),
+			when(st.Pieces > 1, fmt.Sprintf("piece %d of %d", st.Piece, st.Pieces)),
+			when(st.Run == plan.Incremental && st.Purpose == refresh.Fetch && f.spec.Probe != nil, "if the probe finds every period changed"),
+		), strings.TrimRight(st.SQL, "\n"))
+	}
+	return nil
+}
+
+func (o *renderOptions) kind(spec *queries.Spec) table.Kind {
+	return table.Kind(cmp.Or(o.timeType, when(spec.Definition.TimeFormat != "", string(table.Integer)),
+		when(spec.Grain == period.Hour, string(table.Timestamp)), string(table.Date)))
+}
+
+// plans makes those of a backfill at as_of, and of a refresh then whose API was loaded at covered-through.
+func (o *renderOptions) plans(cmd *cobra.Command, spec *queries.Spec) (_ []plan.Plan, err error) {
+	request := plan.Request{Kind: plan.Refresh, AsOf: time.Now().Truncate(time.Second), AsOfGiven: o.asOf != "", Lookback: spec.Lookback}
+	if request.AsOf, err = timeFlag(cmd, "as-of", spec.Zone, request.AsOf); err != nil {
+		return nil, err
+	}
+	if name := spec.Definition.TimeColumn; name != "" {
+		if request.Axis, err = plan.NewAxis(spec, table.Column{Name: name, Type: table.Type{Kind: o.kind(spec)}}); err != nil {
+			return nil, err
+		}
+	}
+	earlier := request
+	if earlier.AsOf, err = timeFlag(cmd, "covered-through", spec.Zone, request.AsOf); err != nil {
+		return nil, err
+	}
+	if earlier.AsOf.After(request.AsOf) {
+		return nil, usage(cmd, "--covered-through is after --as-of, which is %s", instant(&request.AsOf, spec.Zone))
+	}
+	backfill, err := plan.Make(spec, plan.Coverage{}, request)
+	loaded, errLoaded := plan.Make(spec, plan.Coverage{}, earlier)
+	incremental, errIncremental := plan.Make(spec, loaded.Next, request)
+	return []plan.Plan{backfill, incremental}, cmp.Or(err, errLoaded, errIncremental)
+}
+
+func timeFlag(cmd *cobra.Command, name string, zone *time.Location, otherwise time.Time) (time.Time, error) {
+	text := cmd.Flags().Lookup(name).Value.String()
+	if text == "" {
+		return otherwise, nil
+	}
+	t, err := period.ParseTime(text, zone)
+	if err != nil || t.Year() <= 1 {
+		return t, usage(cmd, "--%s is %.80q, which is not a date such as 2026-01-09 or a time such as 2026-01-09T08:00:00Z", name, text)
+	}
+	return t, nil
+}
+
+// statements gives those of a plan's queries that were asked for, in the order of sending.
+func (o *renderOptions) statements(spec *queries.Spec, p plan.Plan) (all []statement, _ error) {
+	if p.Probe != nil && (o.only == "" || (o.only == string(refresh.Probe) && p.Kind == plan.Incremental)) {
+		sql, err := spec.Probe.Render(*p.Probe, p.AsOf)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, statement{Run: p.Kind, Purpose: refresh.Probe, Window: *p.Probe, Piece: 1, Pieces: 1, SQL: sql})
+	}
+	if o.only != "" && o.only != string(p.Kind) {
+		return all, nil
+	}
+	pieces := p.Pieces(p.Ranges)
+	for i, piece := range pieces {
+		if !o.all && i > 0 && i < len(pieces)-1 {
+			continue
+		}
+		sql, err := p.Render(piece)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, statement{Run: p.Kind, Purpose: refresh.Fetch, Window: piece, Piece: i + 1, Pieces: len(pieces), SQL: sql})
+	}
+	return all, nil
+}

@@ -1,0 +1,267 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"tideline/internal/cli/screen"
+	"tideline/internal/client"
+	"tideline/internal/config"
+	"tideline/internal/service"
+	"tideline/internal/table"
+	"tideline/queries"
+)
+
+// selection is the part of an API's rows that rows or export is asked for.
+type selection struct {
+	where                    []string
+	columns, order, snapshot string
+}
+
+func (sel *selection) flags(cmd *cobra.Command) {
+	f := cmd.Flags()
+	f.StringArrayVarP(&sel.where, "where", "w", nil, "a `filter`, the same as an argument: COLUMN=op.value")
+	f.StringVar(&sel.columns, "select", "", "the `columns` to give, with commas between")
+	f.StringVar(&sel.order, "order", "", "the `columns` to sort by, each with an optional .desc (default the key)")
+	f.StringVar(&sel.snapshot, "snapshot", "", "read this `snapshot`: an id, a date, or all")
+}
+
+const filterHelp = "A filter is COLUMN=op.value, where op is eq, neq, gt, gte, lt, lte, in.(a,b), like.ab*\n" +
+	"or is.null, with not. before it for the opposite. A row must pass all the filters."
+
+// query reads the arguments that are filters, and gives back the others.
+func (sel *selection) query(cmd *cobra.Command, args []string) (query url.Values, rest []string, err error) {
+	query = params("select", sel.columns, "order", sel.order, "snapshot", sel.snapshot)
+	filters := slices.Clone(sel.where)
+	for _, arg := range args {
+		if strings.Contains(arg, "=") {
+			filters = append(filters, arg)
+		} else {
+			rest = append(rest, arg)
+		}
+	}
+	for _, filter := range filters {
+		column, test, ok := strings.Cut(filter, "=")
+		if !ok || column == "" || strings.ContainsAny(column[len(column)-1:], "<>!") {
+			return nil, nil, usage(cmd, "%.80q is not a filter, such as status=eq.paid or amount=gte.10", filter)
+		}
+		if slices.Contains([]string{"select", "order", "limit", "cursor", "count", "format", "snapshot", "ints", "_raw"}, column) {
+			if !strings.Contains(test, ".") && cmd.Flags().Lookup(column) != nil || column == "order" && strings.HasSuffix(test, "sc") {
+				return nil, nil, usage(cmd, "%s is a flag here: write --%s, or where.%s= for a column of that name", column, column, column)
+			}
+			column = "where." + column
+		}
+		query.Add(column, test)
+	}
+	return query, rest, nil
+}
+
+// rowsMeta is what is used of the meta of a reply with rows.
+type rowsMeta struct {
+	Columns []service.Column `json:"columns"`
+	Stale   bool             `json:"stale"`
+	Next    string           `json:"next"`
+	Count   int64            `json:"count"`
+}
+
+// rowsReply has a list of rows, or one.
+type rowsReply[T any] struct {
+	Data T               `json:"data"`
+	Meta reply[rowsMeta] `json:"meta"`
+}
+
+type rowsOptions struct {
+	selection
+	paging
+	key   []string
+	count bool
+}
+
+func rowsCommand(c *config.Config) *cobra.Command {
+	var o rowsOptions
+	cmd := &cobra.Command{
+		Use: "rows NAME [FILTER... | KEY...]", SuggestFor: []string{"read", "cat", "select"},
+		Short: "Print an API's rows, or one row by its key",
+		Long:  "Print an API's rows, or one row by its key.\n\n" + filterHelp + "\nArguments without = are the values of the key, one for each of its columns.",
+		Example: "  tideline rows orders status=eq.paid amount=gte.10 --order day.desc --limit 20\n" +
+			"  tideline rows orders status=eq.paid --count\n  tideline rows orders 1042",
+		Args: takes(1, -1, anAPI), ValidArgsFunction: completeAPIs(c, false),
+		RunE: online(c, o.run),
+	}
+	o.selection.flags(cmd)
+	o.paging.flags(cmd, 100, "rows")
+	cmd.Flags().StringArrayVar(&o.key, "key", nil, "a `value` of the key, for one that has = or begins with -; repeat for each column")
+	cmd.Flags().BoolVar(&o.count, "count", false, "print only how many rows pass the filters")
+	return cmd
+}
+
+func (o *rowsOptions) run(s *session, args []string) error {
+	query, key, err := o.query(s.cmd, args[1:])
+	if err = cmp.Or(err, o.check(s.cmd)); err != nil {
+		return err
+	}
+	request := client.Request{Path: []string{"apis", args[0], "rows"}, Query: query}
+	switch {
+	case len(key) > 0 && len(o.key) > 0:
+		return usage(s.cmd, "give all of the key with --key, or none of it")
+	case len(key)+len(o.key) > 0:
+		if len(key) < len(args)-1 {
+			return usage(s.cmd, "filters and a key do not go together; a filter is COLUMN=op.value")
+		}
+		if err := refuse(s.cmd, "a key", "where", "order", "limit", "all", "count"); err != nil {
+			return err
+		}
+		request.Path = slices.Concat(request.Path, key, o.key)
+		return present(s, request, s.drawRow)
+	case o.count:
+		query.Set("count", "true")
+		query.Set("limit", "1")
+		page, err := ask[rowsReply[json.RawMessage]](s, request)
+		if err != nil {
+			return err
+		}
+		if count := page.value.Meta.value.Count; s.config.JSON {
+			s.printJSON(map[string]int64{"count": count})
+		} else {
+			s.out.Printf("%d", count)
+		}
+		s.noteStale(page.value.Meta.value)
+		return nil
+	}
+	return o.printPages(s, request)
+}
+
+// printPages prints each page as it comes, so that memory does not grow with the table.
+func (o *rowsOptions) printPages(s *session, request client.Request) error {
+	const largestPage = 10_000
+	var t *screen.Table
+	var meta reply[rowsMeta]
+	had := 0
+	for more := true; more && s.out.Err() == nil; more = meta.value.Next != "" && o.next(had, largestPage) > 0 {
+		request.Query.Set("limit", strconv.Itoa(o.next(had, largestPage)))
+		page, err := ask[rowsReply[[]json.RawMessage]](s, request)
+		if err != nil {
+			return err
+		}
+		meta = page.value.Meta
+		request.Query.Set("cursor", meta.value.Next)
+		if s.config.JSON {
+			var text bytes.Buffer
+			for i, row := range page.value.Data {
+				text.WriteString(cmp.Or(when(had+i == 0, `{"data": [`), ",") + "\n  ")
+				text.Write(row)
+			}
+			fmt.Fprint(s.out, screen.JSON(text.Bytes()))
+		} else {
+			t = s.drawRows(t, meta.value.Columns, page.value.Data)
+		}
+		had += len(page.value.Data)
+	}
+	if s.config.JSON {
+		fmt.Fprintf(s.out, "%s\n], \"meta\": %s}\n", when(had == 0, `{"data": [`), screen.JSON(meta.raw))
+		return nil
+	}
+	s.noteRows(t, had, when(meta.value.Next != "", "; there are more: use --limit or --all"))
+	s.noteStale(meta.value)
+	return nil
+}
+
+// drawRows adds rows to t, or to a new table if t is nil.
+func (s *session) drawRows(t *screen.Table, columns []service.Column, rows []json.RawMessage) *screen.Table {
+	cells := make([]string, len(columns))
+	if t == nil {
+		var numbers []int
+		for i, column := range columns {
+			if cells[i] = column.Name; slices.Contains([]table.Kind{table.Integer, table.Decimal, table.Double}, column.Type) {
+				numbers = append(numbers, i)
+			}
+		}
+		t = s.out.Table(cells...).Right(numbers...)
+	}
+	for _, row := range rows {
+		var values map[string]json.RawMessage
+		_ = json.Unmarshal(row, &values) // the reply is known to be JSON
+		for i, column := range columns {
+			cells[i] = cell(values[column.Name])
+		}
+		t.Row(cells...)
+	}
+	t.Flush()
+	return t
+}
+
+func (s *session) drawRow(row rowsReply[map[string]json.RawMessage]) {
+	var fields []screen.Field
+	for _, column := range row.Meta.value.Columns {
+		fields = append(fields, screen.Field{Label: column.Name, Value: cell(row.Data[column.Name])})
+	}
+	s.out.Fields(fields...)
+	s.noteStale(row.Meta.value)
+}
+
+// cell writes a value with every digit. Text that could be taken for NULL or for nothing keeps its quotes.
+func cell(value json.RawMessage) string {
+	const null = "NULL"
+	var text string
+	switch {
+	case len(value) == 0 || string(value) == "null":
+		return null
+	case value[0] == '"' && json.Unmarshal(value, &text) == nil && text != null && text != "" && text == strings.TrimSpace(text):
+		return text
+	}
+	return string(value)
+}
+
+func (s *session) noteRows(t *screen.Table, rows int, more string) {
+	s.notes.Printf("(%s%s%s)", screen.Counted(int64(rows), "row"), more, when(t.Shortened(), "; long values are cut: --json has them whole"))
+}
+
+func (s *session) noteStale(meta rowsMeta) {
+	if meta.Stale {
+		s.notes.Printf("warning: these rows are stale: the last refresh failed, or a scheduled one is overdue")
+	}
+}
+
+func sqlCommand(c *config.Config) *cobra.Command {
+	var file string
+	cmd := &cobra.Command{
+		Use: "sql [SQL]", SuggestFor: []string{"query"},
+		Short: "Run a query on the cached rows of APIs, at no cost to any source",
+		Long: "Run a read-only query, in DuckDB's dialect, on the cached rows of APIs. Name each with\n" +
+			"{{ ref \"name\" }}. The SQL is the argument, or --file, or standard input.",
+		Example: `  tideline sql 'SELECT status, count(*) FROM {{ ref "orders" }} GROUP BY 1'`,
+		Args:    takes(0, 1, "a query, in quotes"), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: online(c, func(s *session, args []string) error {
+			sql := strings.Join(args, "")
+			switch {
+			case sql != "" && file != "":
+				return usage(s.cmd, "give the query as an argument or in --file, not both")
+			case sql == "" && file == "" && screen.Width(s.cmd.InOrStdin()) > 0:
+			case sql == "" || sql == stdio:
+				data, err := s.readLimited(cmp.Or(file, stdio), queries.MaxBytes)
+				if err != nil {
+					return err
+				}
+				sql = strings.TrimPrefix(string(data), "\ufeff")
+			}
+			if strings.TrimSpace(sql) == "" {
+				return usage(s.cmd, "sql needs a query, in quotes")
+			}
+			request := client.Request{Method: http.MethodPost, Path: []string{"sql"}, Body: encode(map[string]string{"sql": sql}, "")}
+			return present(s, request, func(result service.Result) {
+				s.noteRows(s.drawRows(nil, result.Meta.Columns, result.Data), len(result.Data), "")
+			})
+		}),
+	}
+	cmd.Flags().StringVarP(&file, "file", "f", "", "read the query from this `file`")
+	return cmd
+}

@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"cmp"
+	"net/http"
+	"regexp"
+
+	"github.com/spf13/cobra"
+
+	"tideline/internal/cli/screen"
+	"tideline/internal/client"
+	"tideline/internal/config"
+	"tideline/internal/fault"
+	"tideline/internal/plan"
+	"tideline/internal/service"
+)
+
+// startCommand is the command that starts a run of one kind.
+func startCommand(c *config.Config, kind plan.Kind, short string) *cobra.Command {
+	request, noWait := service.RunRequest{Kind: string(kind)}, false
+	cmd := &cobra.Command{
+		Use: string(kind) + " NAME", Short: short,
+		Long: short + ".\n\nIt follows the run to its end, and fails if the run does" + when(kind == plan.Verify, " or finds drift") +
+			".\nCtrl-C only stops following: the run goes on until tideline cancel stops it.",
+		Args: takes(1, 1, anAPI), ValidArgsFunction: completeAPIs(c, false),
+		RunE: online(c, func(s *session, args []string) error {
+			run, err := ask[service.Run](s, client.Request{Method: http.MethodPost, Path: []string{"apis", args[0], "runs"}, Body: encode(request, "")})
+			if err != nil {
+				return err
+			}
+			if noWait {
+				show(s, run, func(run service.Run) { s.out.Printf("%s", run.ID) })
+				s.notes.Printf("The %s of %s has started. Follow it with: tideline runs %s --wait", kind, args[0], run.value.ID)
+				return nil
+			}
+			if run, err = s.follow(run.value); err != nil {
+				return err
+			}
+			show(s, run, func(run service.Run) {
+				api, _ := s.api(run.API) // only for its zone
+				s.drawOutcome(run, zoneOf(api.value))
+			})
+			return verdict(run.value)
+		}),
+	}
+	f := cmd.Flags()
+	f.StringVar(&request.AsOf, "as-of", "", "run as if at this `time`, a date or RFC 3339 (default now)")
+	f.BoolVar(&noWait, "no-wait", false, "print the run's id and leave it running")
+	if kind.Audit() {
+		f.StringVar(&request.Start, "start", "", "the first `date` or time to read (default the backfill's start)")
+		f.StringVar(&request.End, "end", "", "the `date` or time to stop before (default the last refresh's end)")
+		cmd.Example = "  tideline " + string(kind) + " orders --start 2026-01-01 --end 2026-02-01"
+	}
+	f.BoolVar(&request.Force, "force", false, "let the run shrink its window by more than max_shrink")
+	f.Lookup("force").Hidden = kind == plan.Verify // which deletes nothing, but may share a script's flags with repair
+	return cmd
+}
+
+// verdict is the error that an ended run amounts to, if any.
+func verdict(run service.Run) error {
+	if run.Status != service.Succeeded {
+		e := *cmp.Or(run.Error, fault.New(fault.Cancelled, "it gave no reason"))
+		e.Message = "run " + run.ID + " " + cmp.Or(when(run.Status == service.Cancelled, "was cancelled"), "failed") + " (" + string(e.Code) + "): " + e.Message
+		return &e
+	}
+	if rows := run.Drift.Rows(); run.Kind == plan.Verify && rows > 0 {
+		return fault.New(driftFound, "%s differs from its source in %s", run.API, screen.Counted(rows, "row")).
+			WithHint("Mend it with: tideline repair %s\nFor a lookback that would have caught them: tideline tune %s", run.API, run.API)
+	}
+	return nil
+}
+
+var runID = regexp.MustCompile(`^r\d+-\d+$`)
+
+// apiOrRun gives the API of that name, or nil if the word is a run's id.
+func (s *session) apiOrRun(word string) (*service.API, error) {
+	api, err := s.api(word)
+	if fault.Is(err, fault.NotFound) && runID.MatchString(word) {
+		return nil, nil
+	}
+	return &api.value, err
+}
+
+func runsCommand(c *config.Config) *cobra.Command {
+	var pages paging
+	var wait bool
+	cmd := &cobra.Command{
+		Use: "runs NAME|RUN", SuggestFor: []string{"history", "logs"},
+		Short:   "List an API's runs, or show one run with its SQL",
+		Example: "  tideline runs orders\n  tideline runs r3-12 --wait",
+		Args:    takes(1, 1, anAPI+", or the id of a run"), ValidArgsFunction: completeAPIs(c, false),
+		RunE: online(c, func(s *session, args []string) error {
+			api, err := s.apiOrRun(args[0])
+			if err != nil {
+				return err
+			}
+			if api == nil {
+				return s.showRun(args[0], wait)
+			}
+			if wait {
+				return usage(s.cmd, "--wait needs the id of a run, which tideline runs %s lists", api.Name)
+			}
+			return presentHistory(s, pages, []string{"apis", api.Name, "runs"}, func(runs []service.Run) {
+				if len(runs) == 0 {
+					s.notes.Printf("%s has had no run. Start one with: tideline refresh %s", api.Name, api.Name)
+					return
+				}
+				s.drawRuns(runs, zoneOf(*api))
+			})
+		}),
+	}
+	pages.flags(cmd, 20, "runs")
+	cmd.Flags().BoolVar(&wait, "wait", false, "follow the run to its end, and fail if it does")
+	return cmd
+}
+
+func (s *session) showRun(id string, wait bool) error {
+	run, err := ask[service.Run](s, client.Request{Path: []string{"runs", id}})
+	if err == nil && wait {
+		run, err = s.follow(run.value)
+	}
+	if err != nil {
+		return err
+	}
+	show(s, run, func(run service.Run) {
+		api, _ := s.api(run.API) // only for its zone
+		s.drawRun(run, zoneOf(api.value))
+	})
+	if wait {
+		return verdict(run.value)
+	}
+	return nil
+}
+
+func cancelCommand(c *config.Config) *cobra.Command {
+	return &cobra.Command{
+		Use: "cancel RUN|NAME", SuggestFor: []string{"stop", "kill"},
+		Short: "Stop a run, or an API's current run, and its query on the engine",
+		Args:  takes(1, 1, "the id of a run, or "+anAPI), ValidArgsFunction: completeAPIs(c, false),
+		RunE: online(c, func(s *session, args []string) error {
+			id := args[0]
+			switch api, err := s.apiOrRun(id); {
+			case err != nil:
+				return err
+			case api == nil:
+			case api.ActiveRun == nil:
+				return fault.New(fault.NotFound, "%s has no run under way", id).WithHint("See its last runs with: tideline runs %s", id)
+			default:
+				id = api.ActiveRun.ID
+			}
+			run, err := ask[service.Run](s, client.Request{Method: http.MethodPost, Path: []string{"runs", id, "cancel"}})
+			if err != nil {
+				return err
+			}
+			if run.value.Status != service.Cancelled {
+				return fault.New(fault.BadRequest, "run %s had already %s", id, run.value.Status).WithHint("See what it did with: tideline runs %s", id)
+			}
+			show(s, run, func(run service.Run) { s.out.Printf("%s: run %s was cancelled, and changed no row", run.API, run.ID) })
+			return nil
+		}),
+	}
+}

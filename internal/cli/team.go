@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"cmp"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"tideline/internal/cli/screen"
+	"tideline/internal/client"
+	"tideline/internal/config"
+	"tideline/internal/service"
+)
+
+func tokenCommand(c *config.Config) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "token", Aliases: []string{"tokens"}, Short: "Create, list and revoke named tokens",
+		Args: cobra.ArbitraryArgs, RunE: choose,
+	}
+	cmd.AddCommand(createTokenCommand(c), listTokensCommand(c), revokeTokenCommand(c))
+	return cmd
+}
+
+func createTokenCommand(c *config.Config) *cobra.Command {
+	var request service.TokenRequest
+	cmd := &cobra.Command{
+		Use: "create NAME", SuggestFor: []string{"add", "new"},
+		Short: "Create a token and print it, this once",
+		Long: "Create a token and print it, this once, alone on standard output.\n\n" +
+			"A reader reads the rows of its --apis, an editor registers APIs and changes those it\nowns, and an admin does anything.",
+		Example: "  tideline token create dashboard --apis orders,daily_fees --expires-in 90d\n  tideline token create etl --role editor",
+		Args:    takes(1, 1, "a name for the token"), ValidArgsFunction: cobra.NoFileCompletions, PreRunE: refuseEmpty,
+		RunE: online(c, func(s *session, args []string) error {
+			request.Name = args[0]
+			for i, name := range request.APIs {
+				request.APIs[i] = strings.TrimSpace(name)
+			}
+			return present(s, client.Request{Method: http.MethodPost, Path: []string{"tokens"}, Body: encode(request, "")}, func(t service.IssuedToken) {
+				s.out.Printf("%s", t.Secret)
+				s.notes.Printf("Created %s (%s). Keep the token now: it is not shown again.", t.Name,
+					joined(string(t.Role)+when(len(t.APIs) > 0, " of "+joined(t.APIs...)), when(t.ExpiresAt != nil, "until "+instant(t.ExpiresAt, time.UTC))))
+				if t.Role == service.Reader && len(t.APIs) == 0 {
+					s.notes.Printf("warning: it was given no --apis, so it reads only public ones")
+				}
+			})
+		}),
+	}
+	f := cmd.Flags()
+	f.StringVar((*string)(&request.Role), "role", string(service.Reader), "the `role`: reader, editor or admin")
+	f.StringSliceVar(&request.APIs, "apis", nil, "the `APIs` that it may read, with commas between")
+	f.StringVar(&request.ExpiresIn, "expires-in", "", "how long it lasts, as a `duration` such as 90d (default for ever)")
+	f.StringVar(&request.ExpiresAt, "expires-at", "", "the `date` or time at which it ends")
+	choices(cmd, "role", string(service.Reader), string(service.Editor), string(service.Admin))
+	return cmd
+}
+
+func listTokensCommand(c *config.Config) *cobra.Command {
+	return &cobra.Command{
+		Use: "list", Aliases: []string{"ls"}, Short: "List the named tokens, without their secrets",
+		Args: takes(0, 0, ""), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: online(c, func(s *session, _ []string) error {
+			return present(s, client.Request{Path: []string{"tokens"}}, func(all list[service.Token]) {
+				if len(all.Data) == 0 {
+					s.notes.Printf("There are no named tokens. Make one with: tideline token create NAME --role editor")
+					return
+				}
+				t := s.out.Table("NAME", "ROLE", "EXPIRES", "CREATED", "BY", "APIS")
+				for _, token := range all.Data {
+					expired := when(token.ExpiresAt != nil && token.ExpiresAt.Before(time.Now()), " (expired)")
+					t.Row(token.Name, string(token.Role), instant(token.ExpiresAt, time.UTC)+expired,
+						instant(&token.CreatedAt, time.UTC), token.CreatedBy, cmp.Or(joined(token.APIs...), screen.None))
+				}
+				t.Flush()
+			})
+		}),
+	}
+}
+
+func revokeTokenCommand(c *config.Config) *cobra.Command {
+	return &cobra.Command{
+		Use: "revoke NAME", Aliases: []string{"delete"}, SuggestFor: []string{"remove", "rm"}, Short: "Revoke a token at once",
+		Args:              takes(1, 1, "the name of a token"),
+		ValidArgsFunction: completeFrom(c, false, "tokens", func(t service.Token) string { return t.Name }),
+		RunE: online(c, func(s *session, args []string) error {
+			_, err := s.client.JSON(s.ctx, client.Request{Method: http.MethodDelete, Path: []string{"tokens", args[0]}})
+			switch {
+			case err != nil:
+			case c.JSON:
+				s.printJSON(map[string]string{"revoked": args[0]})
+			default:
+				s.out.Printf("%s: revoked", args[0])
+			}
+			return err
+		}),
+	}
+}
+
+func auditCommand(c *config.Config) *cobra.Command {
+	var pages paging
+	cmd := &cobra.Command{
+		Use: "audit", SuggestFor: []string{"log"}, Short: "Print the log of who changed what, newest first",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return usage(cmd, "audit prints the log of changes, and takes no name").
+					WithHint("To check an API's rows against its source, try: tideline verify %.80s", args[0])
+			}
+			return nil
+		},
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: online(c, func(s *session, _ []string) error {
+			return presentHistory(s, pages, []string{"audit"}, func(entries []service.AuditEntry) {
+				t := s.out.Table("AT", "BY", "ACTION", "TARGET", "DETAIL")
+				for _, e := range entries {
+					t.Row(instant(&e.At, time.UTC), e.By, e.Action, e.Target, e.Detail)
+				}
+				t.Flush()
+			})
+		}),
+	}
+	pages.flags(cmd, 50, "entries")
+	return cmd
+}

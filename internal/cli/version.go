@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"tideline/cache"
+	"tideline/internal/cli/screen"
+	"tideline/internal/config"
+	"tideline/internal/engine/duckdb"
+)
+
+// version names a release: go build -ldflags "-X tideline/internal/cli.version=v1.0.0".
+var version string
+
+type build struct {
+	Version       string `json:"version"`
+	Commit        string `json:"commit,omitempty"`
+	CommittedAt   string `json:"committed_at,omitempty"`
+	Modified      bool   `json:"modified"`
+	Go            string `json:"go"`
+	Platform      string `json:"platform"`
+	StorageFormat int    `json:"storage_format"`
+	DuckDB        bool   `json:"duckdb"`
+}
+
+func thisBuild() build {
+	b := build{Version: version, Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH, StorageFormat: cache.FormatVersion, DuckDB: duckdb.Available}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		settings := map[string]string{}
+		for _, s := range info.Settings {
+			settings[s.Key] = s.Value
+		}
+		b.Version = cmp.Or(b.Version, info.Main.Version)
+		b.Commit, b.CommittedAt, b.Modified = settings["vcs.revision"], settings["vcs.time"], settings["vcs.modified"] == "true"
+	}
+	b.Version = cmp.Or(b.Version, "(devel)")
+	return b
+}
+
+func versionCommand(c *config.Config) *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Show what this build is and what it can do",
+		Args: takes(0, 0, ""), ValidArgsFunction: cobra.NoFileCompletions,
+		// It loads no settings, so that it answers when they are what is broken.
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			s, b := &session{out: screen.New(cmd.OutOrStdout())}, thisBuild()
+			if c.JSON {
+				s.printJSON(b)
+				return s.out.Err()
+			}
+			s.out.Fields(
+				screen.Field{Label: "tideline", Value: b.Version},
+				screen.Field{Label: "commit", Value: joined(b.Commit, b.CommittedAt, when(b.Modified, "with changes"))},
+				screen.Field{Label: "built with", Value: b.Go + " for " + b.Platform},
+				screen.Field{Label: "storage format", Value: fmt.Sprint(b.StorageFormat)},
+				screen.Field{Label: "duckdb", Value: cmp.Or(when(b.DuckDB, "yes"), "no: built without cgo, so it has no duckdb: sources, ref or sql")},
+			)
+			return s.out.Err()
+		},
+	}
+}
