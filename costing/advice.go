@@ -23,6 +23,7 @@ const (
 type Setting struct {
 	Grain         period.Grain
 	Covered       time.Time // in the API's zone
+	Kept          time.Time // no run reads before it; zero for no bound
 	Lookback      period.Duration
 	ProbeLookback period.Duration // zero without a probe
 	Weights       Weights

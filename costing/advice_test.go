@@ -193,3 +193,32 @@ func TestAutoRepairsWhatAVerifyFoundAndNarrowsOnlyLater(t *testing.T) {
 		t.Errorf("ended at %d", a.Periods)
 	}
 }
+
+func TestAutoSweepsEachPeriodOnceAndNoneThatIsNotKept(t *testing.T) {
+	g := period.Day
+	limits := Limits{Min: g.Periods(1), Max: g.Periods(30), First: g.Periods(3), Share: 0.1}
+	for _, history := range []int{5, 100} {
+		w, a := watch(g, "UTC", 3), Auto{}
+		w.Kept = g.Add(w.Covered, -history)
+		swept := g.Add(w.Covered, -min(history, 29))
+		for range 80 {
+			w.Lookback = a.Lookback(g, limits)
+			r, f := w.read(Refreshed, w.periods(w.Lookback), 1, nil)
+			var next *FollowUp
+			if a, next = a.Step(w.Evidence, w.Setting, limits, Outcome{Reading: r, Finding: f, SavedCU: 1e6}); next == nil {
+				continue
+			}
+			if next.Range.Start.Before(swept) {
+				t.Fatalf("with %d days of history, %v was asked for after a sweep up to %v", history, next.Range, swept)
+			}
+			if next.Range.Start.Equal(swept) && next.Range.End.Equal(g.Add(w.Covered, -30)) {
+				swept = next.Range.End
+			}
+			r.Kind, r.Range = Verified, next.Range
+			a, _ = a.Step(w.Evidence, w.Setting, limits, Outcome{Reading: r, Own: true})
+		}
+		if behind := g.Between(swept, w.Covered); behind > 30+sweepSteps {
+			t.Errorf("with %d days of history, the sweep is %d days behind", history, behind)
+		}
+	}
+}

@@ -140,7 +140,7 @@ func (a Auto) Step(e Evidence, s Setting, l Limits, o Outcome) (Auto, *FollowUp)
 	if a.HoldUntil.IsZero() {
 		a.HoldUntil, a.NextSpot, a.Swept = after(holdSteps), after(spotSteps), settled
 	}
-	a.Swept = a.Swept.In(s.Covered.Location())
+	a.Swept = latest(a.Swept, e.Model.first(s)).In(s.Covered.Location())
 	a.SavedCU += o.SavedCU
 	if r := o.Reading; !r.Range.Start.After(a.Swept) {
 		a.Swept = latest(a.Swept, r.Range.Intersect(period.Range{End: settled}).End)
@@ -179,13 +179,12 @@ func (a Auto) Step(e Evidence, s Setting, l Limits, o Outcome) (Auto, *FollowUp)
 
 // audit asks for the sweep or the spot check that is due, if the budget has room.
 func (a Auto) audit(m Model, s Setting, l Limits, settled, window time.Time) (Auto, *FollowUp) {
-	g, oldest := step(s.Grain), m.Oldest.In(s.Covered.Location())
-	due := period.Range{Start: latest(a.Swept, oldest), End: settled}
+	g, due := step(s.Grain), period.Range{Start: a.Swept, End: settled}
 	spot := g.Between(due.Start, due.End) < min(sweepSteps, max(1, g.Between(settled, s.Covered)/4))
 	if spot {
 		due.Start = g.Add(window, -spotAge)
 		due.End = g.Next(due.Start)
-		if s.Covered.Before(a.NextSpot) || due.Start.Before(latest(settled, oldest)) {
+		if s.Covered.Before(a.NextSpot) || due.Start.Before(latest(settled, a.Swept)) {
 			return a, nil
 		}
 	}

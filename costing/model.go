@@ -60,6 +60,9 @@ func (m Model) with(r Reading) Model {
 	return m
 }
 
+// first is the earliest period that a run could read now; zero if that is not known.
+func (m Model) first(s Setting) time.Time { return latest(m.Oldest, s.Kept) }
+
 // line is a cost in CU as a function of the periods read.
 type line struct{ periods, cu, slope float64 }
 
@@ -111,8 +114,8 @@ func (m Model) auditCU(w Weights, periods int) (float64, bool) {
 // refreshCU estimates a refresh with a lookback in periods; nil if nothing is measured.
 func (m Model) refreshCU(s Setting, lookback int) *float64 {
 	lookback = max(lookback, s.periods(s.ProbeLookback))
-	if !m.Oldest.IsZero() {
-		lookback = min(lookback, max(0, s.Grain.Between(m.Oldest.In(s.Covered.Location()), s.Covered)))
+	if first := m.first(s); !first.IsZero() {
+		lookback = min(lookback, max(0, s.Grain.Between(first.In(s.Covered.Location()), s.Covered)))
 	}
 	if len(m.Refreshes) == 0 {
 		const fresh = 2 // with a run in each period: the last run's, and the new one

@@ -265,3 +265,25 @@ func TestOnlyALargeTableThatIsReadWholeIsNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestAdviceCountsInTheGrainAndZoneOfTheAPI(t *testing.T) {
+	// In Tokyo the coverage stands at 01:30 on 1 April.
+	for grain, want := range map[string][2]string{"hour": {"2026-03-31 20:15:00", "5h"}, "month": {"2026-02-10 00:00:00", "2mo"}} {
+		s := apptest.Start(t)
+		s.WriteFile("events.csv", "ts", "2026-01-01 00:00:00")
+		s.Call("PUT /v1/apis/t?run=false", "primary_key: ts\ntime_column: ts\nlookback: 0\ntimezone: Asia/Tokyo\nbackfill_sql: FROM events\ngrain: "+grain).Want(201)
+		s.Refresh("t", `{"as_of": "2026-03-31T16:30:00Z"}`)
+		s.WriteFile("events.csv", "ts", "2026-01-01 00:00:00", want[0])
+		s.Refresh("t", `{"kind": "verify"}`)
+		wantFields(t, s.Call("POST /v1/apis/t/lookback", "").Want(200), "current", want[1])
+		wantFields(t, s.Refresh("t", ""), "rows.inserted", "1")
+	}
+}
+
+func TestAQueryWithoutFiguresIsUnknownAndNotFree(t *testing.T) {
+	s := apptest.Start(t)
+	writeSales(s, "2026-01-10,4")
+	s.Call("PUT /v1/apis/t?wait=true", "policy: full\nbackfill_sql: SELECT error('no ' || amount)::INT AS n FROM sales").Want(201)
+	wantFields(t, s.Call("GET /v1/apis/t/ledger", ""), "data.0.failed", "true", "data.0.cost.cu", "null")
+	wantFields(t, s.Call("GET /v1/apis/t/cost", ""), "unknown_queries", "1", "backfill_cu", "null", "full_refresh_cu", "0")
+}

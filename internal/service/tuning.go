@@ -48,7 +48,7 @@ func untunable(spec *queries.Spec) string {
 
 func (s *Service) setting(rec *record, spec *queries.Spec) costing.Setting {
 	setting := costing.Setting{
-		Grain: spec.Grain, Covered: cmp.Or(rec.Coverage.Through, s.now()).In(spec.Zone),
+		Grain: spec.Grain, Covered: cmp.Or(rec.Coverage.Through, s.now()).In(spec.Zone), Kept: rec.Coverage.Kept(),
 		Lookback: rec.lookback(spec), Weights: s.weights(rec.Definition, len(rec.Refs)),
 	}
 	if spec.Probe != nil {

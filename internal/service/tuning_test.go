@@ -70,9 +70,16 @@ func lateDefinition(name, lookback string) queries.Definition {
 			WHERE {{ window "day" }} AND arrived <= {{ sqlDate .Now }} GROUP BY 1, 2`}
 }
 
+// autoFromZero stands for lookback: auto with min_lookback: 0.
+const autoFromZero = "auto_from_0"
+
 func (s lateSource) register(name, lookback string) {
 	s.Helper()
-	if _, _, err := s.Put(s.Context(), accountant, lateDefinition(name, lookback), service.PutOptions{NoRun: true}); err != nil {
+	def := lateDefinition(name, lookback)
+	if lookback == autoFromZero {
+		def.Lookback, def.MinLookback = "auto", "0"
+	}
+	if _, _, err := s.Put(s.Context(), accountant, def, service.PutOptions{NoRun: true}); err != nil {
 		s.Fatal(err)
 	}
 	s.run(name, "refresh", 0)
@@ -172,7 +179,7 @@ func BenchmarkLookbacks(b *testing.B) {
 	const history, days = 90, 120
 	for _, late := range []lateness{noLateness, fixedDelay, longTail, midShift} {
 		b.Run(late.name, func(b *testing.B) {
-			for _, lookback := range []string{"1d", "3d", "7d", "30d", "auto"} {
+			for _, lookback := range []string{"1d", "3d", "7d", "30d", "auto", autoFromZero} {
 				b.Run(lookback, func(b *testing.B) {
 					s := newLateSource(b, late, 1, history, days)
 					for i := 0; b.Loop(); i++ {
