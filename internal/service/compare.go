@@ -38,7 +38,7 @@ func (s *Service) Compare(ctx context.Context, c Caller, def queries.Definition,
 	}
 	defer s.workers.Done()
 	defer context.AfterFunc(s.ctx, func() {
-		cancel(fault.New(fault.NotReady, "the server is stopping").WithHint("Try again when it is back."))
+		cancel(errStopping)
 	})()
 	if cmpr.shape, err = check(ctx, cmpr.source.Engine, cmpr.spec, cmpr.asOf); err != nil {
 		return costing.Comparison{}, err
@@ -103,7 +103,7 @@ func (s *Service) newComparer(c Caller, def queries.Definition, options CompareO
 		return nil, err
 	}
 	if s.ctx.Err() != nil {
-		return nil, fault.New(fault.NotReady, "the server is stopping").WithHint("Try again when it is back.")
+		return nil, errStopping
 	}
 	s.workers.Add(1)
 	return cmpr, nil

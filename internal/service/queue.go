@@ -113,10 +113,12 @@ func makePlan(rec *record, spec *queries.Spec, request plan.Request) (plan.Plan,
 	return plan.Make(spec, rec.Coverage, request)
 }
 
+var errStopping = fault.New(fault.NotReady, "the server is stopping").WithHint("Try again when it is back.")
+
 // enqueue records a run of a and sets it going once nothing is in its way. s.mu is held.
 func (s *Service) enqueue(a *api, request plan.Request, trigger Trigger, by string) (*task, error) {
 	if s.ctx.Err() != nil {
-		return nil, fault.New(fault.NotReady, "the server is stopping").WithHint("Try again when it is back.")
+		return nil, errStopping
 	}
 	if err := a.idle(); err != nil {
 		return nil, err
