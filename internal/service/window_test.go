@@ -169,7 +169,7 @@ func TestABadResultChangesNothing(t *testing.T) {
 		{"DROP TABLE items", fault.SQLError, "items"},
 	} {
 		w.exec("DELETE FROM items", "INSERT INTO items (id, note) VALUES ('a', 'new')", bad.change)
-		w.fails("t", march(2), bad.code, bad.word)
+		same(w, "whether the cost is unknown", w.fails("t", march(2), bad.code, bad.word).Cost.Unknown, false)
 		w.wantRows("t", "a,old b,old")
 		api := w.get("t")
 		same(w, "the day covered", api.CoveredThrough.Day(), 1)
@@ -234,6 +234,23 @@ func TestTimeColumnsOfTextAndIntegers(t *testing.T) {
 			w.put(column, "primary_key: id | lookback: 1d | backfill_sql: SELECT * FROM log | time_column: "+column+format)
 			w.refresh(column, march(11))
 			w.wantCounts(w.refresh(column, march(11)), refresh.Counts{Read: 1, Unchanged: 1})
+		}
+	})
+}
+
+func TestTextThatDoesNotSortAsItsTimeIsStillRefreshed(t *testing.T) {
+	onBothEngines(t, func(w *world) {
+		w.exec("CREATE TABLE log (id INTEGER, month VARCHAR, zoned VARCHAR, v INTEGER)",
+			"INSERT INTO log VALUES (1, '2026-02', '2026-03-09T02:00:00Z', 0), (2, '2026-03', '2026-03-08T23:00:00-08:00', 0), (3, '2026-03', '2026-03-10T02:00:00Z', 0)")
+		const derived = "primary_key: id | policy: replace_window | lookback: 0 | timezone: America/New_York | backfill_sql: SELECT * FROM log | time_column: "
+		w.put("month", derived+"month | grain: month")
+		w.put("zoned", derived+"zoned")
+		w.refresh("month", march(9))
+		w.refresh("zoned", march(9))
+		w.exec("UPDATE log SET v = 1")
+		for _, name := range []string{"month", "zoned"} {
+			w.refresh(name, march(9))
+			w.wantRows(name+"?select=v", "0 1 1")
 		}
 	})
 }

@@ -99,8 +99,21 @@ func (c *cursor) each(ctx context.Context, yield func(table.Row) error) error {
 	return resultFailure(c.result)
 }
 
+// skipRest reports whether a result that was given up ends soon and well. DuckDB
+// has the cost of a query only if it does.
+func (c *cursor) skipRest(ctx context.Context) bool {
+	const mostChunks = 64
+	for range mostChunks {
+		if c.close(); ctx.Err() != nil || !c.fetch() {
+			break
+		}
+	}
+	return c.drained && resultFailure(c.result) == nil
+}
+
 func (c *cursor) close() {
 	for i := range c.ahead {
 		capi.DestroyDataChunk(&c.ahead[i])
 	}
+	c.ahead = nil
 }

@@ -82,14 +82,14 @@ func (d *duck) Run(ctx context.Context, q engine.Query, sink engine.Sink) (engin
 		return engine.Stats{Known: true}, ended(ctx, err)
 	}
 	defer query.close()
-	if err := query.stream(ctx, sink); err != nil || d.free {
+	if err = query.stream(ctx, sink); !query.finished || d.free {
 		return engine.Stats{Known: d.free || !query.started}, ended(ctx, err)
 	}
 	stats := query.stats()
-	if q.Watch != nil && stats.Known {
-		err = q.Watch(stats)
+	if err == nil && q.Watch != nil && stats.Known {
+		return stats, q.Watch(stats)
 	}
-	return stats, err
+	return stats, ended(ctx, err)
 }
 
 func (d *duck) Estimate(ctx context.Context, q engine.Query) (engine.Estimate, error) {

@@ -23,6 +23,7 @@ type query struct {
 	outline   outline
 	statement capi.PreparedStatement
 	started   bool // whether it may have scanned anything
+	finished  bool // whether it ran to its end, and so has statistics
 
 	views []*view
 	// absent says why a table that the SQL names was not defined. That is an error
@@ -109,10 +110,11 @@ func (q *query) stream(ctx context.Context, sink engine.Sink) error {
 	if slices.ContainsFunc(q.views, func(v *view) bool { return len(v.blanks) > 0 }) {
 		rows.forgetEmptyTypes()
 	}
-	if err := sink.Columns(slices.Clone(rows.columns)); err != nil {
-		return err
+	if err = sink.Columns(slices.Clone(rows.columns)); err == nil {
+		err = q.explain(rows.each(ctx, sink.Row))
 	}
-	return q.explain(rows.each(ctx, sink.Row))
+	q.finished = err == nil || rows.skipRest(ctx)
+	return err
 }
 
 // typeBlanks mends a call such as year(day) on a column with no values, and so
