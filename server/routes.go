@@ -21,6 +21,8 @@ const (
 	downloader
 	// tokenHolder has a valid token. The reply may have to wait for a source or a run.
 	tokenHolder
+	// visitor is a browser, known by the console's cookie or not at all. Its reply may have to wait too.
+	visitor
 )
 
 type handler func(c *gin.Context, caller service.Caller) error

@@ -21,6 +21,7 @@ import (
 
 	"tideline/internal/fault"
 	"tideline/internal/service"
+	"tideline/server/internal/console"
 )
 
 // Options are a server's settings. The zero value has no limits and no CORS.
@@ -46,6 +47,7 @@ type server struct {
 	engine  *gin.Engine
 	origins origins
 	metrics *metrics
+	console *console.Console
 
 	byToken   *limiter[string]
 	byAddress *limiter[netip.Addr]
@@ -68,7 +70,8 @@ func newServer(svc *service.Service, o Options) *server {
 	s.engine.UseRawPath = true // an encoded slash belongs to its segment
 	s.engine.RedirectTrailingSlash = false
 	s.engine.HandleMethodNotAllowed = true
-	for _, r := range s.routes() {
+	s.console = console.New(svc, s.log, statusOf)
+	for _, r := range slices.Concat(s.routes(), s.consoleRoutes()) {
 		s.mount(r)
 	}
 	s.engine.NoRoute(s.wrap(route{method: "other", path: "unknown", who: rowReader, handle: s.noRoute})) // rate limited, as a hint is work
@@ -106,7 +109,7 @@ func (s *server) wrap(r route) gin.HandlerFunc {
 		if r.who != anyone {
 			caller, err = s.admit(c, r.who, began)
 		}
-		if r.who == downloader || r.who == tokenHolder {
+		if r.who == downloader || r.who == tokenHolder || r.who == visitor {
 			s.bePatient(c)
 		}
 		if err == nil && r.who == tokenHolder {
@@ -150,7 +153,9 @@ var errNoToken = fault.New(fault.Unauthorized, "this needs a token").
 // admit finds who is calling and holds them to their rate. A token that is sent
 // must be good even where none is needed, so that its holder learns of its end.
 func (s *server) admit(c *gin.Context, who audience, now time.Time) (caller service.Caller, err error) {
-	if token := bearer(c.Request); token != "" {
+	if who == visitor {
+		caller = s.console.Caller(c.Request)
+	} else if token := bearer(c.Request); token != "" {
 		caller, err = s.service.Authenticate(token)
 	} else if who == tokenHolder {
 		err = errNoToken
@@ -213,6 +218,9 @@ func (w *patientWriter) Write(p []byte) (int, error) {
 func (w *patientWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (s *server) noRoute(c *gin.Context, _ service.Caller) error {
+	if s.noPage(c) {
+		return nil
+	}
 	path := c.Request.URL.EscapedPath()
 	hint := "The routes are described at /openapi.yaml."
 	// Each route is filled in with the typed segments, so that only its own words are compared.

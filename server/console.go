@@ -1,0 +1,57 @@
+package server
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/gin-gonic/gin"
+
+	"tideline/internal/fault"
+	"tideline/internal/service"
+	"tideline/server/internal/console"
+)
+
+// consoleRoutes are the console's pages and files. They alone read its cookie,
+// so a browser that is signed in lends no other site the use of /v1.
+func (s *server) consoleRoutes() []route {
+	const get = http.MethodGet
+	routes := []route{
+		{get, console.AssetPath + ":file", anyone, nil, func(c *gin.Context, _ service.Caller) error {
+			console.ServeAsset(c.Writer, c.Request)
+			return nil
+		}},
+		{get, "/console/apis/:name/export", visitor, nil, s.forBrowser(s.withRows(serveExport))},
+		{get, "/console/apis/:name/cost.csv", visitor, nil, s.forBrowser(s.getCost)},
+	}
+	for _, page := range s.console.Routes() {
+		routes = append(routes, route{page.Method, page.Path, visitor, nil, func(c *gin.Context, caller service.Caller) error {
+			for _, p := range c.Params {
+				c.Request.SetPathValue(p.Key, p.Value)
+			}
+			page.Serve(c.Writer, c.Request, caller)
+			return nil
+		}})
+	}
+	return routes
+}
+
+// forBrowser shows a download's failure as a page, while there is time to.
+func (s *server) forBrowser(download handler) handler {
+	return func(c *gin.Context, caller service.Caller) error {
+		err := download(c, caller)
+		if err == nil || c.Writer.Written() {
+			return err
+		}
+		s.console.Fail(c.Writer, c.Request, caller, err)
+		return nil
+	}
+}
+
+// noPage answers for an unknown path, if it is one of the console's.
+func (s *server) noPage(c *gin.Context) bool {
+	if !strings.HasPrefix(c.Request.URL.Path+"/", "/console/") {
+		return false
+	}
+	s.console.Fail(c.Writer, c.Request, s.console.Caller(c.Request), fault.New(fault.NotFound, "there is no page at this address"))
+	return true
+}

@@ -1,0 +1,153 @@
+package console
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+)
+
+// A chart is placed in percent of its plot, from the top left. So it stretches to
+// any width while its text keeps its size.
+type chart struct {
+	Title          string
+	XTitle, YTitle string
+	XTicks, YTicks []tick
+	Lanes          bool // the Y ticks name rows, and are longer than numbers
+	Area           string
+	Bars           []bar
+	Lines          []line
+	Dots           []dot
+	Legend         []series
+}
+
+// place is a position or a length in percent.
+type place float64
+
+func (p place) String() string { return fmt.Sprintf("%.2f%%", float64(p)) }
+
+type tick struct {
+	At    place
+	Label string
+	Minor bool // left out on a narrow screen
+}
+
+// A series has a class, which gives it a pattern or a shape as well as a colour.
+type series struct{ Shape, Class, Label string }
+
+type bar struct {
+	X, Y, Width, Height place
+	Class, Tip          string
+}
+
+type line struct{ Points, Class string }
+
+type dot struct {
+	X, Y              place
+	Class, Tip, Label string
+}
+
+// Anchor keeps a label inside the plot.
+func (d dot) Anchor() string {
+	switch {
+	case d.X > 70:
+		return "end"
+	case d.X < 30:
+		return "start"
+	}
+	return "middle"
+}
+
+type point struct{ x, y place }
+
+func pointsOf(points []point) string {
+	var text strings.Builder
+	for _, p := range points {
+		fmt.Fprintf(&text, "%.2f,%.2f ", float64(p.x), float64(p.y))
+	}
+	return text.String()
+}
+
+// A scale runs from zero to a round number.
+type scale struct {
+	step  float64
+	steps int
+}
+
+// scaleTo makes a scale of at most five steps, each a whole number, that reaches most.
+func scaleTo(most float64) scale {
+	most = max(most, 1)
+	magnitude := max(1, math.Pow(10, math.Floor(math.Log10(most/5))))
+	step := magnitude
+	for _, factor := range []float64{1, 2, 5, 10} {
+		if step = magnitude * factor; most/step <= 5 {
+			break
+		}
+	}
+	return scale{step, int(math.Ceil(most / step))}
+}
+
+func (s scale) x(value float64) place { return place(100 * value / (s.step * float64(s.steps))) }
+
+func (s scale) y(value float64) place { return 100 - s.x(value) }
+
+func (s scale) ticks(at func(float64) place, unit string) (ticks []tick) {
+	for i := range s.steps + 1 {
+		value := float64(i) * s.step
+		ticks = append(ticks, tick{At: at(value), Label: compact(value) + unit})
+	}
+	return ticks
+}
+
+// thin keeps as many of a row of ticks as have room, without repeating a label.
+func thin(ticks []tick) (kept []tick) {
+	const most, mostIfNarrow = 8, 4
+	ticks = slices.CompactFunc(ticks, func(a, b tick) bool { return a.Label == b.Label })
+	for _, t := range ticks {
+		if len(kept) == 0 || t.At-kept[len(kept)-1].At >= 100/most {
+			kept = append(kept, t)
+		}
+	}
+	last := place(-100)
+	for i := range kept {
+		if kept[i].Minor = kept[i].At-last < 96/mostIfNarrow; !kept[i].Minor {
+			last = kept[i].At
+		}
+	}
+	return kept
+}
+
+// A column is one value of a bar chart.
+type column struct {
+	value      float64
+	label, tip string
+	series     series
+}
+
+// addColumns stands the columns side by side, on a scale that reaches atLeast.
+func (c *chart) addColumns(columns []column, atLeast float64) scale {
+	for _, col := range columns {
+		atLeast = max(atLeast, col.value)
+	}
+	s := scaleTo(atLeast)
+	slot := 100 / place(len(columns))
+	width := min(slot*0.7, 9)
+	for i, col := range columns {
+		middle, height := slot*(place(i)+0.5), s.x(col.value)
+		if col.value > 0 {
+			height = max(height, 0.6) // or it would pass for nothing
+		}
+		c.Bars = append(c.Bars, bar{X: middle - width/2, Y: 100 - height, Width: width, Height: height, Class: col.series.Class, Tip: col.tip})
+		c.XTicks = append(c.XTicks, tick{At: middle, Label: col.label})
+		c.explain(col.series)
+	}
+	c.XTicks, c.YTicks = thin(c.XTicks), s.ticks(s.y, "")
+	return s
+}
+
+// explain puts a series in the legend, once.
+func (c *chart) explain(s series) {
+	if !slices.Contains(c.Legend, s) {
+		c.Legend = append(c.Legend, s)
+	}
+}

@@ -1,0 +1,170 @@
+// Package console is Tideline in a browser: pages, forms and charts, rendered
+// on the server. It hides the controls that a caller could not use, but decides
+// no permission; it asks the service. It knows nothing of the router.
+package console
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"net/http"
+
+	"tideline/internal/fault"
+	"tideline/internal/service"
+	"tideline/queries"
+)
+
+// Console serves the pages of one service.
+type Console struct {
+	service   *service.Service
+	log       *slog.Logger
+	statusOf  func(fault.Code) int
+	crossSite http.CrossOriginProtection
+}
+
+// New makes a console. statusOf gives the HTTP status of an error.
+func New(svc *service.Service, log *slog.Logger, statusOf func(fault.Code) int) *Console {
+	return &Console{service: svc, log: log, statusOf: statusOf}
+}
+
+// Route is a page or a form's target. Serve reads each :name of Path with PathValue.
+type Route struct {
+	Method, Path string
+	Serve        func(http.ResponseWriter, *http.Request, service.Caller)
+}
+
+// A visit is one request.
+type visit struct {
+	*Console
+	w      http.ResponseWriter
+	r      *http.Request
+	caller service.Caller
+	// problem is shown on the page that is rendered, and sets its status.
+	problem *fault.Error
+}
+
+type handler func(*visit) error
+
+// Routes lists all but the assets.
+func (c *Console) Routes() []Route {
+	const get, post, api = http.MethodGet, http.MethodPost, "/console/apis/:name"
+	return []Route{
+		{get, "/", c.serve((*visit).overview)},
+		{get, "/login", c.serve((*visit).loginPage)},
+		{post, "/login", c.serve(attempt((*visit).signIn, (*visit).loginPage))},
+		{post, "/logout", c.serve((*visit).signOut)},
+
+		{get, "/console/new", c.serve((*visit).newDefinition)},
+		{post, "/console/new", c.serve((*visit).submitDefinition)},
+		{get, api + "/edit", c.serve((*visit).editDefinition)},
+		{post, api + "/edit", c.serve((*visit).submitDefinition)},
+
+		{get, api, c.serve((*visit).rows)},
+		{get, api + "/cost", c.serve((*visit).cost)},
+		{get, api + "/timeline", c.serve((*visit).timeline)},
+		{get, api + "/lookback", c.serve((*visit).lookback)},
+		{post, api + "/lookback", c.serve(attempt((*visit).applyLookback, (*visit).lookback))},
+		{get, api + "/runs", c.serve((*visit).runs)},
+		{post, api + "/runs", c.serve(attempt((*visit).controlRuns, (*visit).runs))},
+		{get, api + "/lineage", c.serve((*visit).lineage)},
+		{get, api + "/settings", c.serve((*visit).settings)},
+		{post, api + "/settings", c.serve(attempt((*visit).manage, (*visit).settings))},
+		{get, "/console/runs/:id", c.serve((*visit).run)},
+		{get, "/console/runs/:id/progress", c.serve((*visit).progress)},
+
+		{get, "/console/tokens", c.serve((*visit).tokens)},
+		{post, "/console/tokens", c.serve(attempt((*visit).changeTokens, (*visit).tokens))},
+	}
+}
+
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+
+func (c *Console) serve(handle handler) func(http.ResponseWriter, *http.Request, service.Caller) {
+	return func(w http.ResponseWriter, r *http.Request, caller service.Caller) {
+		h := w.Header()
+		h.Set("Content-Security-Policy", contentPolicy)
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("Referrer-Policy", "same-origin") // no-referrer would also blank the Origin of our own forms
+		h.Set("Cache-Control", "no-store")
+		v := &visit{Console: c, w: w, r: r, caller: caller}
+		err := v.readForm()
+		if err == nil {
+			err = handle(v)
+		}
+		if err != nil {
+			v.fail(err)
+		}
+	}
+}
+
+// Fail answers with the page for an error.
+func (c *Console) Fail(w http.ResponseWriter, r *http.Request, caller service.Caller, err error) {
+	c.serve(func(*visit) error { return err })(w, r, caller)
+}
+
+func (v *visit) readForm() error {
+	if v.r.Method != http.MethodPost {
+		return nil
+	}
+	if v.crossSite.Check(v.r) != nil {
+		return fault.New(fault.Forbidden, "this form was sent from another site, so nothing was changed").
+			WithHint("Open the console and send it from there. Behind a proxy, pass the Host header on as it came.")
+	}
+	// Percent-encoding may triple a definition.
+	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, 4*queries.MaxBytes)
+	err := v.r.ParseForm()
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return fault.New(fault.TooLarge, "the form is over the limit of 1 MiB for a definition").WithHint("Go back and shorten it.")
+	} else if err != nil {
+		return fault.New(fault.BadRequest, "the form could not be read").WithHint("Go back and send it again.")
+	}
+	return nil
+}
+
+// attempt shows a form's own page again, with what was typed, if its action fails.
+func attempt(action, formPage handler) handler {
+	return func(v *visit) error {
+		err := action(v)
+		if err == nil {
+			return nil
+		}
+		v.report(err)
+		return formPage(v)
+	}
+}
+
+// report makes err the problem of the page.
+func (v *visit) report(err error) {
+	if v.problem = fault.From(err); v.problem.Code != fault.Internal {
+		return
+	}
+	if v.r.Context().Err() == nil {
+		v.log.Error("console request failed", "method", v.r.Method, "path", v.r.URL.Path, "error", err)
+	}
+	// Its text was not written for users.
+	v.problem = fault.New(fault.Internal, "the server met a fault of its own").WithHint("The server's log has the cause.")
+}
+
+func (v *visit) fail(err error) {
+	if fault.Is(err, fault.Unauthorized) {
+		v.askToSignIn()
+		return
+	}
+	v.report(err)
+	title := http.StatusText(v.statusOf(v.problem.Code))
+	if err := v.render("error", page{Title: cmp.Or(title, "Error")}); err != nil {
+		v.report(err)
+		http.Error(v.w, v.problem.Error(), http.StatusInternalServerError)
+	}
+}
+
+// typed is a field of the form that was sent.
+func (v *visit) typed(field string) string { return v.r.PostForm.Get(field) }
+
+func (v *visit) redirect(path string) error {
+	http.Redirect(v.w, v.r, path, http.StatusSeeOther)
+	return nil
+}
+
+var errNoAction = fault.New(fault.BadRequest, "the form did not say what to do").WithHint("Use one of its buttons.")

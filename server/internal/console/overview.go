@@ -1,0 +1,69 @@
+package console
+
+import (
+	"slices"
+	"strings"
+
+	"tideline/costing"
+	"tideline/internal/service"
+)
+
+type overviewView struct {
+	Search    string
+	Total     int64 // APIs, whatever the search
+	InTrouble int64
+	Rows      int64
+	Cost      *costing.Report // nil for a reader
+	APIs      []overviewRow
+}
+
+type overviewRow struct {
+	*apiView
+	Cost costing.Report
+}
+
+func (v *visit) overview() error {
+	apis, err := v.service.List(v.caller, service.Filter{})
+	if err != nil {
+		return err
+	}
+	o := &overviewView{Search: strings.TrimSpace(v.r.FormValue("q")), Total: int64(len(apis))}
+	costs := map[string]costing.Report{}
+	if edits(v.caller) {
+		total, err := v.service.TotalCost(v.caller, service.Dates{})
+		if err != nil {
+			return err
+		}
+		o.Cost = &total
+		for _, report := range total.APIs {
+			if !report.Deleted {
+				costs[report.API] = report
+			}
+		}
+	}
+	var troubled, calm []overviewRow
+	for _, api := range apis {
+		row := overviewRow{v.view(api), costs[api.Name]}
+		o.Rows += api.RowCount
+		group := &calm
+		if row.InTrouble {
+			group = &troubled
+			o.InTrouble++
+		}
+		if row.matches(o.Search) {
+			*group = append(*group, row)
+		}
+	}
+	o.APIs = slices.Concat(troubled, calm)
+	return v.render("overview", page{Title: "APIs", Body: o})
+}
+
+// matches reports whether each word of a search is in what the row says of the API.
+func (a *apiView) matches(search string) bool {
+	words := append([]string{a.Name, a.Description, a.Owner, a.Endorsement}, a.Labels()...)
+	for _, b := range a.Badges {
+		words = append(words, b.Text)
+	}
+	text := strings.ToLower(strings.Join(words, "\n"))
+	return !slices.ContainsFunc(strings.Fields(strings.ToLower(search)), func(word string) bool { return !strings.Contains(text, word) })
+}

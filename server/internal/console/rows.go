@@ -1,0 +1,256 @@
+package console
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tideline/internal/fault"
+	"tideline/internal/read"
+	"tideline/internal/service"
+	"tideline/internal/table"
+)
+
+// grid is a table of values, each of which stays text.
+type grid struct {
+	Columns []gridColumn
+	Rows    [][]cell
+}
+
+type gridColumn struct {
+	service.Column
+	Numeric bool
+	SortURL string // none in a preview
+	Sorted  string // as aria-sort has it
+}
+
+type cell struct {
+	Text          string
+	Null, Numeric bool
+}
+
+func (g *grid) addColumn(c service.Column) *gridColumn {
+	g.Columns = append(g.Columns, gridColumn{Column: c, Numeric: c.Type == table.Integer || c.Type == table.Decimal || c.Type == table.Double})
+	return &g.Columns[len(g.Columns)-1]
+}
+
+// addRow takes the text of each column, and whether it is NULL.
+func (g *grid) addRow(value func(column int) (text string, null bool)) {
+	const longest = 500
+	row := make([]cell, len(g.Columns))
+	for i, column := range g.Columns {
+		text, null := value(i)
+		row[i] = cell{Text: shorten(text, longest), Null: null, Numeric: column.Numeric}
+	}
+	g.Rows = append(g.Rows, row)
+}
+
+func gridOf(result service.Result) (*grid, error) {
+	g := &grid{}
+	for _, c := range result.Meta.Columns {
+		g.addColumn(c)
+	}
+	for _, data := range result.Data {
+		var object map[string]json.RawMessage
+		if err := json.Unmarshal(data, &object); err != nil {
+			return nil, err
+		}
+		g.addRow(func(i int) (string, bool) {
+			raw := object[g.Columns[i].Name]
+			text := string(raw)
+			_ = json.Unmarshal(raw, &text) // all but a string stays as its JSON
+			return text, string(raw) == "null"
+		})
+	}
+	return g, nil
+}
+
+// operators are those of the rows route, in words.
+var operators = []choice{
+	{Value: "eq", Label: "="}, {Value: "neq", Label: "≠"}, {Value: "gt", Label: ">"}, {Value: "gte", Label: "≥"},
+	{Value: "lt", Label: "<"}, {Value: "lte", Label: "≤"}, {Value: "like", Label: "matches (* is any text)"},
+	{Value: "in", Label: "is one of (a,b,c)"}, {Value: "is.null", Label: "is NULL"}, {Value: "not.is.null", Label: "is not NULL"},
+}
+
+// rowsView is a page of rows. The page's query string is that of the rows route.
+type rowsView struct {
+	path  string
+	query url.Values // without the cursor
+
+	Grid               *grid // nil if there are no rows to ask for, or the query is bad
+	Page               read.Page
+	Paged              bool
+	Filters            []link // each with the URL that removes it
+	Kept               []parameter
+	Columns, Operators []choice
+	Snapshots          []choice
+	Downloads          []link
+	URL, Curl          string
+}
+
+type link struct{ Text, URL string }
+
+type parameter struct{ Name, Value string }
+
+// With is the URL of the view with one parameter set, or removed if the value is empty.
+func (r *rowsView) With(name, value string) string {
+	return r.path + encode(with(r.query, name, value))
+}
+
+func with(query url.Values, name string, values ...string) url.Values {
+	query = maps.Clone(query)
+	if query[name] = values; len(values) == 0 || values[0] == "" {
+		delete(query, name)
+	}
+	return query
+}
+
+func encode(query url.Values) string {
+	if len(query) == 0 {
+		return ""
+	}
+	return "?" + query.Encode()
+}
+
+func (v *visit) rows() error {
+	query := v.r.URL.Query()
+	if query.Has("_op") {
+		return v.redirect(apiPath(v.name()) + encode(addFilter(query)))
+	}
+	return v.renderTab("rows", func(a *apiView) (any, error) {
+		r := &rowsView{path: apiPath(a.Name), query: with(query, "cursor"), Paged: query.Has("cursor"), Operators: operators}
+		if a.Version == 0 {
+			return r, nil
+		}
+		src, err := v.service.Rows(v.caller, a.Name)
+		if err != nil {
+			return nil, err
+		}
+		defer src.Release()
+		r.describe(src)
+		r.address(v, a, query)
+		if err := r.read(v, src, query); err != nil {
+			r.Grid = nil
+			v.report(err) // above the filters, so that the bad one can be removed
+		}
+		return r, nil
+	})
+}
+
+// addFilter turns the fields of the filter form into a parameter of the rows route.
+func addFilter(form url.Values) url.Values {
+	column, op, value := form.Get("_column"), form.Get("_op"), form.Get("_value")
+	query := with(form, "snapshot", form.Get("snapshot"))
+	for _, field := range []string{"_column", "_op", "_value", "_view"} {
+		query.Del(field)
+	}
+	switch {
+	case form.Has("_view"): // only the snapshot was chosen
+		return query
+	case op == "in":
+		op += ".(" + value + ")"
+	case !strings.HasSuffix(op, "null"):
+		op += "." + value
+	}
+	query.Add(read.FilterParameter(column), op)
+	return query
+}
+
+// describe fills in the controls.
+func (r *rowsView) describe(src *read.Source) {
+	for _, c := range src.Columns() {
+		r.Columns = append(r.Columns, choice{Value: c.Name, Label: c.Name})
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.query)) {
+		for i, value := range r.query[name] {
+			if name != "snapshot" {
+				r.Kept = append(r.Kept, parameter{name, value})
+			}
+			if column := strings.TrimPrefix(name, "where."); column != name || read.FilterParameter(name) == name {
+				others := slices.Delete(slices.Clone(r.query[name]), i, i+1)
+				r.Filters = append(r.Filters, link{column + " " + filterWords(value), r.path + encode(with(r.query, name, others...))})
+			}
+		}
+	}
+	if len(src.Snapshots) > 0 {
+		r.Snapshots = []choice{{Label: "Latest rows"}, {Value: "all", Label: "All snapshots"}}
+		for _, s := range slices.Backward(src.Snapshots) {
+			r.Snapshots = append(r.Snapshots, choice{Value: strconv.FormatUint(s.ID, 10), Label: moment(s.AsOf) + " · " + plural(s.RowCount, "row", "rows")})
+		}
+		r.Snapshots = choose(r.Snapshots, r.query.Get("snapshot"))
+	}
+}
+
+func filterWords(filter string) string {
+	for _, op := range operators {
+		if value, ok := strings.CutPrefix(filter+".", op.Value+"."); ok {
+			words, _, _ := strings.Cut(op.Label, " (")
+			return strings.TrimSpace(words + " " + shorten(strings.TrimSuffix(value, "."), 80))
+		}
+	}
+	return shorten(filter, 80)
+}
+
+// address gives the ways to the same rows from outside the console.
+func (r *rowsView) address(v *visit, a *apiView, query url.Values) {
+	scheme := "http://"
+	if overTLS(v.r) {
+		scheme = "https://"
+	}
+	r.URL = scheme + v.r.Host + "/v1/apis/" + a.Name + "/rows" + encode(query)
+	r.Curl = "curl '" + strings.ReplaceAll(r.URL, "'", `'\''`) + "'"
+	if !a.Public {
+		r.Curl += ` -H "Authorization: Bearer $TIDELINE_TOKEN"`
+	}
+	whole := with(with(r.query, "limit"), "count")
+	for _, format := range []string{"CSV", "NDJSON", "Parquet"} {
+		r.Downloads = append(r.Downloads, link{format, r.path + "/export" + encode(with(whole, "format", strings.ToLower(format)))})
+	}
+}
+
+func (r *rowsView) read(v *visit, src *read.Source, query url.Values) error {
+	const usual, most = "100", 1000
+	limit := cmp.Or(query.Get("limit"), usual)
+	if n, _ := strconv.Atoi(limit); n > most {
+		return fault.New(fault.BadRequest, "the console shows %d rows on a page at most", most).WithHint("Lower limit, or download the rows.")
+	}
+	q, err := src.Page(with(query, "limit", limit).Encode())
+	if err != nil {
+		return err
+	}
+	defer q.Close()
+	columns, style := q.Columns(), q.Options().Style
+	r.Grid = &grid{}
+	for _, c := range columns {
+		column := r.Grid.addColumn(service.Column{Name: c.Name, Type: c.Type.Kind})
+		term, order := orderName(c.Name), ".asc"
+		switch query.Get("order") {
+		case term, term + ".asc":
+			column.Sorted, order = "ascending", ".desc"
+		case term + ".desc":
+			column.Sorted = "descending"
+		}
+		column.SortURL = r.With("order", term+order)
+	}
+	values := make([]table.Value, len(columns))
+	r.Page, err = q.Read(v.r.Context(), func(row table.Row) error {
+		row.Split(values)
+		r.Grid.addRow(func(i int) (string, bool) {
+			return string(style.AppendText(nil, columns[i].Type, values[i])), values[i] == nil
+		})
+		return nil
+	})
+	return err
+}
+
+// orderName quotes a column whose name would be read as a list.
+func orderName(column string) string {
+	if !strings.ContainsAny(column, `,"`) {
+		return column
+	}
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(column) + `"`
+}

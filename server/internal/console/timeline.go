@@ -1,0 +1,95 @@
+package console
+
+import (
+	"slices"
+	"time"
+
+	"tideline/internal/period"
+	"tideline/internal/service"
+)
+
+type timelineView struct {
+	service.Timeline
+	Chart *chart
+	zone  *time.Location
+}
+
+// Period words the period that begins at start.
+func (t *timelineView) Period(start time.Time) string { return span(t.periodAt(start), t.zone) }
+
+func (t *timelineView) periodAt(start time.Time) period.Range {
+	return period.Range{Start: start, End: t.Grain.Next(start.In(t.zone))}
+}
+
+func (v *visit) timeline() error {
+	return v.renderTab("timeline", func(a *apiView) (any, error) {
+		line, err := v.service.Timeline(v.caller, a.Name)
+		t := &timelineView{Timeline: line, zone: a.Zone}
+		if len(line.Reads) > 0 && line.Oldest != nil {
+			t.Chart = t.draw()
+		}
+		slices.Reverse(t.Reads)
+		return t, err
+	})
+}
+
+// extent is the time that the chart shows: the newest periods, as many as can be told apart.
+func (t *timelineView) extent() period.Range {
+	const mostPeriods = 120
+	end := t.Reads[len(t.Reads)-1].Range.End
+	if t.NextWindow != nil && t.NextWindow.End.After(end) {
+		end = t.NextWindow.End
+	}
+	end = end.In(t.zone)
+	return period.Range{Start: t.Grain.Add(end, -min(mostPeriods, max(1, t.Grain.Between(t.Oldest.In(t.zone), end)))), End: end}
+}
+
+// draw gives each recent run a lane with the periods that it was the last to read.
+func (t *timelineView) draw() *chart {
+	const mostRuns = 8
+	c := &chart{Title: "When each period was last read", XTitle: sentence(string(t.Grain)) + " (" + t.zone.String() + ")", YTitle: "Last read at", Lanes: true}
+	extent := t.extent()
+	x := func(at time.Time) place {
+		return place(100 * float64(at.Unix()-extent.Start.Unix()) / float64(extent.End.Unix()-extent.Start.Unix()))
+	}
+	var lanes []string
+	var laneOf []int // of each bar
+	add := func(lane string, r period.Range, s series, tip string) {
+		if r = r.Intersect(extent); r.Empty() {
+			return
+		}
+		if !slices.Contains(lanes, lane) {
+			lanes = append(lanes, lane)
+		}
+		laneOf = append(laneOf, slices.Index(lanes, lane))
+		c.Bars = append(c.Bars, bar{X: x(r.Start), Width: x(r.End) - x(r.Start), Class: s.Class, Tip: tip})
+		c.explain(s)
+	}
+	if t.NextWindow != nil {
+		add("Next window", *t.NextWindow, series{"bar", "planned", "Next window"}, "The next refresh reads "+span(*t.NextWindow, t.zone))
+	}
+	for _, read := range slices.SortedStableFunc(slices.Values(t.Reads), func(a, b service.Reading) int { return b.AsOf.Compare(a.AsOf) }) {
+		lane := read.AsOf.In(t.zone).Format("2 Jan 15:04")
+		if len(lanes) > mostRuns && !slices.Contains(lanes, lane) {
+			lane = "Earlier"
+		}
+		add(lane, read.Range, seriesOf(read.Kind), span(read.Range, t.zone)+": "+string(read.Kind)+" of "+moment(read.AsOf))
+	}
+	for _, change := range t.Drift {
+		add("Drift", t.periodAt(change.Period), series{"bar", "alarm", "Drift"}, t.Period(change.Period)+": drift in "+plural(change.Rows(), "row", "rows"))
+	}
+	slot := 100 / place(len(lanes))
+	height := min(slot*0.6, 12)
+	for i, lane := range lanes {
+		c.YTicks = append(c.YTicks, tick{At: slot * (place(i) + 0.5), Label: lane})
+	}
+	for i, lane := range laneOf {
+		c.Bars[i].Y, c.Bars[i].Height = c.YTicks[lane].At-height/2, height
+	}
+	layout := map[period.Grain]string{period.Hour: "2 Jan 15h", period.Day: "2 Jan", period.Week: "2 Jan", period.Month: "Jan 2006", period.Year: "2006"}[t.Grain]
+	for at := extent.Start; at.Before(extent.End); at = t.Grain.Next(at) {
+		c.XTicks = append(c.XTicks, tick{At: (x(at) + x(t.Grain.Next(at))) / 2, Label: at.Format(layout)})
+	}
+	c.XTicks = thin(c.XTicks)
+	return c
+}

@@ -1,0 +1,57 @@
+package console
+
+import (
+	"strings"
+	"time"
+
+	"tideline/internal/service"
+)
+
+type tokensView struct {
+	Tokens []service.Token
+	Issued *service.IssuedToken
+	APIs   []choice
+	Log    []service.AuditEntry
+	Now    time.Time
+}
+
+func (v *visit) tokens() error { return v.renderTokens(nil) }
+
+func (v *visit) renderTokens(issued *service.IssuedToken) (err error) {
+	const recent = 20
+	t := tokensView{Issued: issued, Now: time.Now()}
+	if t.Tokens, err = v.service.Tokens(v.caller); err != nil {
+		return err
+	}
+	if t.Log, _, err = v.service.AuditLog(v.caller, service.Page{Limit: recent}); err != nil {
+		return err
+	}
+	apis, err := v.service.List(v.caller, service.Filter{})
+	if err != nil {
+		return err
+	}
+	for _, api := range apis {
+		t.APIs = append(t.APIs, choice{Value: api.Name, Label: api.Name})
+	}
+	t.APIs = choose(t.APIs, v.r.PostForm["apis"]...)
+	return v.render("tokens", page{Title: "Tokens", Body: t})
+}
+
+func (v *visit) changeTokens() error {
+	if name := v.typed("revoke"); name != "" {
+		if err := v.service.RevokeToken(v.caller, name); err != nil {
+			return err
+		}
+		return v.done("/console/tokens", "Revoked the token "+name+".")
+	}
+	issued, err := v.service.CreateToken(v.caller, service.TokenRequest{
+		Name: strings.TrimSpace(v.typed("name")), Role: service.Role(v.typed("role")),
+		APIs: v.r.PostForm["apis"], ExpiresIn: strings.TrimSpace(v.typed("expires_in")),
+	})
+	if err != nil {
+		return err
+	}
+	// Not a redirect, which would have to carry the secret.
+	v.r.PostForm = nil
+	return v.renderTokens(&issued)
+}
