@@ -129,3 +129,22 @@ func TestAPreviewShowsTheFirstRowsOfAnUnfinishedDefinition(t *testing.T) {
 	same(w, "the first", string(result.Data[0]), `{"n":499}`)
 	same(w, "truncated", result.Meta.Truncated, true)
 }
+
+func TestKeptRowsFollowANewStartGrainOrPolicy(t *testing.T) {
+	w := onDuckDB(t)
+	w.exec(createSales, sell(2, 2, 11, 11, 12, 12))
+	late := strings.Replace(dailySales, "2026-03-01", "2026-03-11", 1)
+	for _, name := range []string{"start", "grain", "policy"} {
+		w.put(name, late)
+		w.refresh(name, march(12))
+	}
+	w.exec(sell(9, 9, 12, 1))
+
+	w.put("start", dailySales, false)
+	w.wantDrift(w.run("start", service.RunRequest{Kind: "repair"}), 2, 0, 1)
+	w.put("grain", late+" | grain: week", false)
+	w.wantWindow(w.refresh("grain", march(13)), "2026-03-09T00:00:00Z", "2026-03-16T00:00:00Z")
+	w.put("policy", late+" | policy: append", false)
+	w.refresh("policy", march(20))
+	w.wantRows("policy?select=total", "11 13")
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"tideline/cache"
 	"tideline/internal/fault"
@@ -83,10 +84,25 @@ func (e *edit) keepRows(meaning []string) (err error) {
 	if !slices.Equal(shape.Layout.Key, stored.Key) || shape.Layout.Columns[0].Name != stored.Columns[0].Name {
 		return e.rebuildRequired([]string{"primary_key"}, "the rows cannot be kept under another key", "or keep the key as it was")
 	}
-	if appends := e.spec.Policy == queries.Append; appends && (e.old == nil || e.old.Policy != queries.Append) {
-		return e.rebuildRequired([]string{"policy"}, "the rows cannot be kept, as append would never finish the periods that are still open", "or keep the policy as it was")
-	}
 	e.rec.Returned, e.rec.Added, e.rec.RebuildPending = columns, e.rec.Added+len(columns)-len(old), false
+	return e.keepCoverage(meaning)
+}
+
+// keepCoverage fits the coverage of kept rows to the new definition's periods.
+func (e *edit) keepCoverage(meaning []string) error {
+	spec, c := e.spec, &e.rec.Coverage
+	floor := func(t time.Time) time.Time { return spec.Grain.Floor(t.In(spec.Zone)) }
+	if c.Start, c.Cutoff = floor(c.Start), floor(c.Cutoff); slices.Contains(meaning, "start") {
+		c.Start = spec.StartAt(c.Through.In(spec.Zone))
+	}
+	if spec.Policy != queries.Append || !spec.Incremental.Windowed || !slices.Contains(meaning, "policy") {
+		return nil
+	}
+	// Append goes on from End, so the periods that had not settled must come again.
+	if len(spec.Definition.PrimaryKey) == 0 {
+		return e.rebuildRequired([]string{"policy"}, "the rows cannot be kept, as append would add those of the open periods twice", "or keep the policy as it was")
+	}
+	c.End = floor(spec.Lookback.Before(c.Through.In(spec.Zone)))
 	return nil
 }
 
