@@ -18,7 +18,7 @@ import (
 var layers = [][]string{
 	{"cmd", "bench"},
 	{"internal/cli"},
-	{"internal/demo", "internal/apptest"},
+	{"internal/demo", "internal/apptest", "internal/doctest"},
 	{"internal/app", "internal/client", "fixtures"},
 	{"server", "internal/config"},
 	{"internal/service"},
@@ -101,7 +101,7 @@ func TestImportsRunOneWay(t *testing.T) {
 				}
 			}
 			for library, owner := range soleImporters {
-				if within(path, library) && !within(pkg, owner) {
+				if within(path, library) && !within(pkg, owner) && pkg != "bench" { // whose baselines use them bare
 					t.Errorf("%s imports %s, which is for %s alone", file, path, owner)
 				}
 			}

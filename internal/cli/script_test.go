@@ -1,0 +1,112 @@
+//go:build cgo && unix
+
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"tideline/internal/apptest"
+	"tideline/internal/config"
+	"tideline/internal/doctest"
+)
+
+// TestMain puts this binary in PATH as tideline.
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"tideline": func() { os.Exit(Main()) }})
+}
+
+// Each script has a server of its own, whose source is the script's folder files.
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			files := filepath.Join(env.WorkDir, "files")
+			if err := os.MkdirAll(files, 0o700); err != nil {
+				return err
+			}
+			server := apptest.Start(env.T().(testing.TB), func(c *config.Config) {
+				source := config.NewSource("duckdb:" + files)
+				source.Weights.Price, source.Weights.Currency = 10_000, "EUR"
+				c.Sources[config.DefaultSource] = source
+			})
+			env.Setenv("TIDELINE_SERVER", server.URL)
+			env.Setenv("TIDELINE_TOKEN", server.Token)
+			env.Setenv("DATA", server.Config.Data)
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			// keep VARIABLE sets it to the last command's output.
+			"keep": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
+			},
+		},
+	})
+}
+
+func TestTheTutorialAndThenTheCommandLinesExamplesRun(t *testing.T) {
+	t.Parallel()
+	var page []byte
+	for _, name := range []string{"tutorial.md", "cli.md"} {
+		text, err := os.ReadFile("../../docs/" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		page = append(page, text...)
+	}
+	both := filepath.Join(t.TempDir(), "tutorial-then-cli.md")
+	if err := os.WriteFile(both, page, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	doctest.Shell{}.Run(t, both)
+}
+
+func TestTheExamplesOfReadingRun(t *testing.T) {
+	t.Parallel()
+	server := withOrders(t)
+	shell := doctest.Shell{Dir: t.TempDir(), URL: server.URL, Token: server.Token}
+	shell.Run(t, "../../docs/reading.md")
+	if paid, _ := os.ReadFile(filepath.Join(shell.Dir, "paid.csv")); string(paid) != "id,day,status,amount\n1,2026-01-09,paid,12.5\n" {
+		t.Errorf("paid.csv is %q", paid)
+	}
+}
+
+func withOrders(t *testing.T) *apptest.Server {
+	server := apptest.Start(t)
+	server.WriteFile("orders.csv", "id,day,status,amount", "1,2026-01-09,paid,12.5", "2,2026-01-09,open,3")
+	server.Publish("orders", "{primary_key: id, policy: full, backfill_sql: FROM orders}")
+	return server
+}
+
+func TestTheManualHasEveryCommandAndFlag(t *testing.T) {
+	page, err := os.ReadFile("../../docs/cli.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var visit func(cmd *cobra.Command)
+	visit = func(cmd *cobra.Command) {
+		for _, sub := range cmd.Commands() {
+			name := strings.TrimPrefix(sub.CommandPath(), "tideline ")
+			if !strings.Contains(string(page), "`"+name) {
+				t.Errorf("docs/cli.md lacks the command %s", name)
+			}
+			if name == "serve" || name == "demo" {
+				continue
+			}
+			sub.LocalFlags().VisitAll(func(f *pflag.Flag) {
+				if !regexp.MustCompile("--" + f.Name + `[^\w-]`).Match(page) {
+					t.Errorf("docs/cli.md lacks %s --%s", name, f.Name)
+				}
+			})
+			visit(sub)
+		}
+	}
+	visit(rootCommand())
+}
