@@ -68,6 +68,8 @@ func Predicate(expr string, window period.Range, grain period.Grain, form string
 func bound(expr, operator string, at time.Time, grain period.Grain, form string) string {
 	var value string
 	switch {
+	case form == formText && (grain == period.Month || grain == period.Year):
+		return monthTextBound(expr, operator, at)
 	case form == formText:
 		return textBound(expr, operator, at)
 	case form == formDateInt:
@@ -82,10 +84,35 @@ func bound(expr, operator string, at time.Time, grain period.Grain, form string)
 		value = "TIMESTAMP " + quote(at.Format(wallLayout+"-07:00"))
 	case grain == period.Hour:
 		value = instantLiteral(at)
+	case comesAgain(at):
+		// DuckDB takes a date for its second midnight, so name the moment before the first.
+		operator = map[string]string{">=": ">", "<": "<="}[operator]
+		value = "TIMESTAMP " + quote(at.Add(-time.Microsecond).Format(wallLayout))
 	default:
 		value = dateLiteral(at)
 	}
 	return expr + " " + operator + " " + value
+}
+
+// comesAgain reports whether the clocks are about to go back and show at once more.
+func comesAgain(at time.Time) bool {
+	_, offset := at.Zone()
+	_, next := at.Add(12 * time.Hour).Zone()
+	_, then := at.Add(time.Duration(offset-next) * time.Second).Zone()
+	return next < offset && then == next
+}
+
+// monthTextBound also places 2026-01 and 2026, which sort before their own first day.
+func monthTextBound(expr, operator string, at time.Time) string {
+	short := quote(at.Format("2006-01"))
+	if at.Month() == time.January {
+		short += ", " + quote(at.Format("2006"))
+	}
+	join := "OR CAST(%[1]s AS VARCHAR) IN"
+	if operator == "<" {
+		join = "AND CAST(%[1]s AS VARCHAR) NOT IN"
+	}
+	return fmt.Sprintf("(%[1]s %[2]s %[3]s "+join+" (%[4]s))", expr, operator, quote(at.Format(time.DateOnly)), short)
 }
 
 // textBound compares ISO text as text, so that the engine can prune. Within a
