@@ -9,7 +9,7 @@ import (
 
 func (p *Plan) backfill(r Request) {
 	spec := p.spec
-	p.Kind, p.Next = Backfill, Coverage{Start: spec.StartAt(p.AsOf)}
+	p.Kind, p.Next = Backfill, Coverage{Start: p.floor(spec.StartAt(p.AsOf))}
 	p.advance()
 	if p.settles() {
 		p.Window.End = later(p.Window.Start, p.settled(r.Lookback))
@@ -98,7 +98,8 @@ func (p *Plan) audit(was Coverage, r Request) {
 	}
 	if !p.Window.Start.After(covered.Start) && !p.Window.End.Before(covered.End) {
 		p.readWhole()
-		if spec.Policy == queries.Full && asked.End.IsZero() {
+		if spec.Policy == queries.Full && asked.End.IsZero() && p.Keep.End.IsZero() {
+			// Nothing cuts this result short, and nothing cut the rows that it is compared with.
 			p.ReplaceAll = true
 			return
 		}
@@ -111,11 +112,11 @@ func (p *Plan) audit(was Coverage, r Request) {
 // advance moves the coverage to the run's clock, and opens the window on all that is kept.
 func (p *Plan) advance() {
 	if retention := p.spec.Retention; retention != nil {
-		p.Next.Cutoff = later(p.Next.Cutoff, p.spec.Grain.Floor(retention.Before(p.AsOf)))
+		p.Next.Cutoff = later(p.Next.Cutoff, p.floor(retention.Before(p.AsOf)))
 		p.Expire = p.Next.Cutoff
 	}
 	p.Next.Through, p.Next.End = p.AsOf, p.openEnd()
-	p.Window = period.Range{Start: earlier(p.axis.whole(period.Range{Start: p.Next.Kept()}).Start, p.Next.End), End: p.Next.End}
+	p.Window = period.Range{Start: earlier(p.Next.Kept(), p.Next.End), End: p.Next.End}
 }
 
 // readWhole runs the backfill SQL over the window. Plain SQL is sent as it was
@@ -138,7 +139,12 @@ func (p *Plan) settles() bool {
 }
 
 func (p *Plan) settled(lookback period.Duration) time.Time {
-	return p.axis.whole(period.Range{Start: p.spec.Grain.Floor(lookback.Before(p.AsOf))}).Start
+	return p.floor(lookback.Before(p.AsOf))
+}
+
+// floor rounds t down to a bound that the time column can divide rows at.
+func (p *Plan) floor(t time.Time) time.Time {
+	return p.axis.whole(period.Range{Start: p.spec.Grain.Floor(t)}).Start
 }
 
 func (p *Plan) openEnd() time.Time {
@@ -151,7 +157,7 @@ func (p *Plan) reach(anchor time.Time, lookback period.Duration) time.Time {
 	if p.spec.Probe != nil {
 		start = earlier(start, p.spec.ProbeLookback.Before(anchor))
 	}
-	return p.axis.whole(period.Range{Start: p.spec.Grain.Floor(start)}).Start
+	return p.floor(start)
 }
 
 // outage reports whether a window anchored on the present would leave a hole.
