@@ -20,6 +20,7 @@ type Tally struct {
 	Future   int64     `json:"future,omitempty"`
 	Timeless int64     `json:"timeless,omitempty"`
 	Oldest   time.Time `json:"oldest,omitzero"`
+	Spacing  Spacing   `json:"spacing"`
 	// Digest sums the rows of an API without a key, in any order.
 	Digest uint64 `json:"digest,omitempty"`
 }
@@ -53,7 +54,7 @@ func (r *run) closeSpool() {
 
 func (r *run) fetch(ctx context.Context) error {
 	pieces, done, mark := r.Plan.Pieces(r.Read), 0, int64(0)
-	if r.Resume != nil {
+	if r.pieces = len(pieces); r.Resume != nil {
 		done, mark = r.Resume.Pieces, r.Resume.Mark
 	}
 	for ; done < len(pieces); done++ {
@@ -86,6 +87,7 @@ func (r *run) fetch(ctx context.Context) error {
 	if n := r.tally.Timeless; n > 0 && r.Spec.Incremental != nil && r.Spec.Incremental.Windowed {
 		r.warn("null_time", "%d rows have no value in the time column %s. No window holds them, so only a whole verify or repair is sure to check them.", n, r.shape.Axis)
 	}
+	r.warnOfGrain()
 	return nil
 }
 
@@ -182,8 +184,8 @@ func (in *intake) place(row table.Row) (bool, error) {
 	}
 	v := row.At(in.shape.time)
 	if v == nil {
-		// Every piece may return such a row, and part of a range cannot speak for it.
-		if in.progress.PiecesDone > 0 || (in.Plan.Kind.Audit() && !in.Plan.Whole) {
+		// Part of a range cannot speak for such a row.
+		if in.Plan.Kind.Audit() && !in.Plan.Whole {
 			return false, nil
 		}
 		in.tally.Timeless++
@@ -195,8 +197,14 @@ func (in *intake) place(row table.Row) (bool, error) {
 			return false, err
 		}
 		in.lastTime, in.lastAt = append(in.lastTime[:0], v...), at
+		in.tally.Spacing.see(at, in.Spec.Grain)
 	}
 	at := in.lastAt
+	if in.Plan.Wrap && !in.piece.Contains(at) {
+		// The filter around plain SQL let a neighbour through, which is no part of the result.
+		in.tally.Read--
+		return false, nil
+	}
 	if in.Plan.Bounded && !in.piece.Start.IsZero() && at.Before(in.piece.Start) {
 		return false, in.outsideWindow(v)
 	}

@@ -66,7 +66,7 @@ func (m *merger) walk(ctx context.Context) error {
 		return err
 	}
 	defer cached.close()
-	fetched := winners{shape: m.shape, field: m.Plan.SQL.Field, sorted: sorted, more: sorted.Next()}
+	fetched := winners{shape: m.shape, field: m.Plan.SQL.Field, pieced: m.pieces > 1, sorted: sorted, more: sorted.Next()}
 	more := fetched.next()
 	for step := 0; fetched.err == nil; step++ {
 		if step%1024 == 0 && ctx.Err() != nil {
@@ -184,6 +184,7 @@ func (m *merger) count(shownBefore, shownAfter bool) {
 type winners struct {
 	shape  *Shape
 	field  string
+	pieced bool // the result is that of several queries
 	sorted *cache.SortedIter
 	more   bool // sorted is on a row that has not been taken
 
@@ -200,6 +201,9 @@ func (w *winners) next() bool {
 	w.key, w.row = append(w.key[:0], w.sorted.Key()...), append(w.row[:0], w.sorted.Value()...)
 	tied := false
 	for w.more = w.sorted.Next(); w.more && bytes.Equal(w.sorted.Key(), w.key); w.more = w.sorted.Next() {
+		if w.pieced && w.shape.timeless(w.row) && w.shape.compare(w.row, w.sorted.Value(), 0) <= rounding {
+			continue // no piece holds such a row, so each may have returned it
+		}
 		if w.shape.updated == absent {
 			w.err = w.duplicate("Add the columns that tell them apart to primary_key, or set updated_column so that the latest wins.")
 			return false

@@ -64,11 +64,12 @@ func (m *merger) number(ctx context.Context) (*cache.Spool, error) {
 		return m.spool, rows.Err()
 	}
 	m.Rows.Unchanged = m.tally.Kept
-	if rows := m.base.Iter(cache.Range{Reverse: true}); rows.Next() {
-		m.Next.LastID, _ = rows.Row().At(0).Int()
-		rows.Close()
+	last := m.base.Iter(cache.Range{Reverse: true})
+	defer last.Close()
+	if last.Next() {
+		m.Next.LastID, _ = last.Row().At(0).Int()
 	}
-	return nil, nil
+	return nil, last.Err()
 }
 
 // pair audits rows as a multiset: a row of the result takes the number of a

@@ -132,9 +132,10 @@ func (r *Result) Close() {
 type run struct {
 	Job
 	*Result
-	shape *Shape
-	tally Tally
-	spool *cache.Spool
+	shape  *Shape
+	tally  Tally
+	spool  *cache.Spool
+	pieces int
 	// judged holds the times for which the result is the truth.
 	judged ranges
 }

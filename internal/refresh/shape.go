@@ -211,6 +211,9 @@ func (s *Shape) hidden(row table.Row) bool {
 	return v.Bool()
 }
 
+// timeless reports whether the row has NULL in the time column.
+func (s *Shape) timeless(row table.Row) bool { return s.time != absent && row.At(s.time) == nil }
+
 // newer orders two rows by the updated column, in which NULL is the least.
 func (s *Shape) newer(a, b table.Row) int {
 	x, y := a.At(s.updated), b.At(s.updated)
