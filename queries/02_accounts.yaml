@@ -1,17 +1,18 @@
 # Change detection, for rows that are edited long after they were made.
 #
 # An account changes when its trial ends and again when it renews, a year on.
-# Reading 13 months every night would save little. So a cheap probe asks which
-# months have changed, and only those are fetched.
+# Rather than fetch 13 months every night, a probe asks which months have
+# changed, and only those are fetched. A probe pays best on a wide table in large
+# files, of which the engine then reads just a column or two.
 name: accounts
-description: CRM accounts of the last two years, refreshed by month where a probe sees a change.
+description: CRM accounts of the last five years, refreshed by month where a probe sees a change.
 labels: [crm]
 
 primary_key: account_id
 time_column: created_on
 grain: month
-start: 2y
-retention: 2y         # older months leave the cache
+start: 5y
+retention: 5y         # older months leave the cache
 lookback: 1mo
 probe_lookback: 13mo  # how far back the probe looks
 schedule: 35 0 * * *

@@ -4,6 +4,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -27,7 +28,8 @@ type Options struct {
 	Token  string         // the admin token, which is never printed; if empty, a new one
 	Exit   bool           // stop after the replay
 
-	// Tests on Trino shrink the demo with these; 0 is its full size.
+	// Tests shrink the demo, or move it to an awkward date.
+	now                      time.Time
 	days, transactionsPerDay int
 }
 
@@ -41,7 +43,7 @@ var admin = service.Caller{Name: "admin", Role: service.Admin}
 
 // Run plays the demo to out, and serves until ctx ends. The server's warnings go to log.
 func Run(ctx context.Context, o Options, out, log io.Writer) (err error) {
-	now := time.Now().UTC().Truncate(time.Second)
+	now := cmp.Or(o.now, time.Now()).UTC().Truncate(time.Second)
 	c := config.Default()
 	c.Token = o.Token
 	// The address is taken first, so that a bad one does not cost a replay.

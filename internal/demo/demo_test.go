@@ -15,6 +15,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"tideline/fixtures"
@@ -136,6 +137,14 @@ func TestOnDuckDBTheWeekSavesAndLeavesEveryCacheEqualToItsSource(t *testing.T) {
 	if n, _ := result.Rows[0].At(0).Int(); n < 2_400_000 {
 		t.Errorf("the warehouse has %d transactions, want about 2.5 million", n)
 	}
+}
+
+// On the first of a month, retention drops the oldest one and the newest has no rows yet.
+func TestAReplayAcrossALeapDayAndAMonthsEndIsAsSound(t *testing.T) {
+	needDuckDB(t)
+	o := brief(Options{now: time.Date(2024, time.March, 2, 0, 0, 0, 0, time.UTC)})
+	o.days = 3
+	playAndAudit(t, o, o.days)
 }
 
 func TestOnTrinoADaySavesAndLeavesEveryCacheEqualToItsSource(t *testing.T) {

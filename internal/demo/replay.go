@@ -64,7 +64,7 @@ type replay struct {
 
 func (r *replay) play(ctx context.Context) error {
 	days := cmp.Or(r.days, week)
-	r.line("Tideline demo: building a synthetic warehouse (%s).", r.warehouse.place)
+	r.line("Tideline demo, on synthetic data in %s", r.warehouse.place)
 	if err := r.warehouse.Build(ctx, days); err != nil {
 		return err
 	}
@@ -139,8 +139,11 @@ func (r *replay) refreshAll(ctx context.Context, asOf time.Time) error {
 		if err != nil {
 			return err
 		}
-		if len(latest) == 0 || slices.ContainsFunc(e.runs, func(o outcome) bool { return o.ID == latest[0].ID }) {
-			return fault.New(fault.Internal, "%s was not refreshed as of %s", e.spec.Name, asOf.Format(time.DateOnly))
+		if len(latest) == 0 {
+			return fault.New(fault.Internal, "%s was never backfilled", e.spec.Name)
+		}
+		if n := len(e.runs); n > 0 && e.runs[n-1].ID == latest[0].ID {
+			continue // a child does not run when its parent has not changed
 		}
 		run, err := r.await(ctx, latest[0])
 		if err != nil {

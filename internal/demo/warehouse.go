@@ -23,7 +23,7 @@ const (
 type warehouse struct {
 	*fixtures.Warehouse
 	source config.Source
-	place  string // in words
+	place  string // ends the opening sentence
 	close  func() error
 }
 
@@ -39,7 +39,7 @@ func locate(onTrino *config.Source, home folder, spec fixtures.Spec) (warehouse,
 	return warehouse{
 		Warehouse: fixtures.InFolder(home.warehouse(), spec),
 		source:    config.NewSource("duckdb:" + home.warehouse()),
-		place:     "Parquet files, read by DuckDB",
+		place:     "Parquet files, read by DuckDB.",
 		close:     func() error { return nil },
 	}, nil
 }
@@ -67,7 +67,7 @@ func locateOnTrino(source config.Source, spec fixtures.Spec) (warehouse, error) 
 	return warehouse{
 		Warehouse: fixtures.OnTrino(db, catalog, schema, spec),
 		source:    source,
-		place:     catalog + "." + schema + " on Trino",
+		place:     catalog + "." + schema + " on Trino.\nLoading it takes a minute or so.",
 		close:     db.Close,
 	}, nil
 }
