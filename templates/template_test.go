@@ -46,7 +46,7 @@ func TestRendering(t *testing.T) {
 		``:                                   ``,
 		`{{ window "day" }}`:                 `(day >= DATE '2026-01-06' AND day < DATE '2026-01-11')`,
 		`{{ window "m" "month" }}`:           `(m >= DATE '2026-01-01' AND m < DATE '2026-02-01')`,
-		`{{ window "m" "Text" "year" }}`:     `(m >= '2026-01-01' AND m < '2027-01-01')`,
+		`{{ window "m" "Text" "year" }}`:     `((m >= '2026-01-01' OR CAST(m AS VARCHAR) IN ('2026-01', '2026')) AND (m < '2027-01-01' AND CAST(m AS VARCHAR) NOT IN ('2027-01', '2027')))`,
 		`{{ window "d" "week" "yyyymmdd" }}`: `(d >= 20260105 AND d < 20260112)`,
 		`{{ window "s" "seconds" }}`:         `(s >= 1767654000 AND s < 1768086000)`,
 		`{{ window "s" "millis" }}`:          `(s >= 1767654000000 AND s < 1768086000000)`,

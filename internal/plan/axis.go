@@ -124,8 +124,10 @@ func (a *Axis) bound(t time.Time, outward int) table.Value {
 	_, before := t.Add(-day * time.Second).Zone()
 	_, after := t.Add(day * time.Second).Zone()
 	slack := time.Duration(outward*max(after-before, before-after)) * time.Second
-	if outward > 0 && (a.Column.Type.Kind == table.Date || a.countsDays()) {
+	if days := a.Column.Type.Kind == table.Date || a.countsDays(); days && outward > 0 {
 		t = period.Day.Ceil(t)
+	} else if days {
+		t = t.Add(slack) // a date that the zone skipped counts as the next
 	}
 	switch kind := a.Column.Type.Kind; {
 	case kind == table.Date:
@@ -157,6 +159,22 @@ func (a *Axis) Predicate(r period.Range) string {
 	default:
 	}
 	return templates.Predicate(templates.Ident(a.Column.Name), r.In(a.zone), a.grain, form)
+}
+
+// filter is SQL that is true of the rows in r and perhaps of a few more. Text
+// with an offset sorts up to 26 hours from its instant; bare dates are exact.
+func (a *Axis) filter(r period.Range) string {
+	if a.Column.Type.Kind != table.Text {
+		return a.Predicate(r)
+	}
+	wide := r
+	if !r.Start.IsZero() {
+		wide.Start = r.Start.AddDate(0, 0, -2)
+	}
+	if !r.End.IsZero() {
+		wide.End = r.End.AddDate(0, 0, 2)
+	}
+	return fmt.Sprintf("%s AND (length(%s) > %d OR %s)", a.Predicate(wide), templates.Ident(a.Column.Name), len(time.DateOnly), a.Predicate(r))
 }
 
 // whole widens r so that it does not cut an hour that the clocks repeat. A

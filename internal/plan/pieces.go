@@ -28,24 +28,24 @@ func (p Plan) Pieces(ranges []period.Range) []period.Range {
 // Render gives the SQL that reads a piece.
 func (p Plan) Render(piece period.Range) (string, error) {
 	if p.Wrap {
-		return p.filtered("*", piece)
+		return p.filtered("*", piece, p.axis.filter(piece))
 	}
 	return p.SQL.Render(piece, p.AsOf)
 }
 
 // RenderReach gives SQL that returns a row if the plain SQL has one in r.
 func (p Plan) RenderReach(r period.Range) (string, error) {
-	sql, err := p.filtered("1 AS reached", r)
+	sql, err := p.filtered("1 AS reached", r, p.axis.Predicate(r))
 	return sql + " LIMIT 1", err
 }
 
-func (p Plan) filtered(columns string, r period.Range) (string, error) {
+func (p Plan) filtered(columns string, r period.Range, condition string) (string, error) {
 	sql, err := p.SQL.Render(r, p.AsOf)
 	if err != nil {
 		return "", err
 	}
 	// The user's first line stays the first, so that an error's line is theirs.
-	return "SELECT " + columns + " FROM (" + sqltext.Trim(sql) + "\n) AS tideline WHERE " + p.axis.Predicate(r), nil
+	return "SELECT " + columns + " FROM (" + sqltext.Trim(sql) + "\n) AS tideline WHERE " + condition, nil
 }
 
 // Probes is what the probe query returned when the cached rows were read.

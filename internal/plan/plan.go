@@ -70,7 +70,7 @@ type Plan struct {
 	Probe *period.Range
 	// Wrap says that SQL is plain, and gets each range from a filter around it.
 	Wrap bool
-	// Bounded says that SQL is told each range, so that an earlier row is half a period.
+	// Bounded says that each query is for one range: SQL is windowed, or wrapped.
 	Bounded bool
 	// Keep holds the times of the rows to take from the result.
 	Keep period.Range

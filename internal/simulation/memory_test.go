@@ -196,10 +196,20 @@ func (p *parser) term(columns []table.Column) predicate {
 		return func(table.Row) bool { return true }
 	}
 	if p.accept("(") {
-		defer p.expect(")")
-		return p.condition(columns)
+		inner := p.condition(columns)
+		p.expect(")")
+		return inner
 	}
-	i := table.Find(columns, p.take())
+	if p.accept("CAST (") {
+		return p.membership(p.column(columns))
+	}
+	if p.accept("length (") {
+		i := p.column(columns)
+		p.expect(") >")
+		longer := p.literal(table.Integer)
+		return func(row table.Row) bool { return longer(table.AppendInt(nil, int64(len(row.At(i))))) > 0 }
+	}
+	i := p.column(columns)
 	kind := columns[i].Type.Kind
 	if kind == table.Boolean {
 		return func(row table.Row) bool { return row.At(i).Bool() }
@@ -207,6 +217,27 @@ func (p *parser) term(columns []table.Column) predicate {
 	orders := map[string][]int{"<": {-1}, "<=": {-1, 0}, "=": {0}, ">=": {0, 1}, ">": {1}}[p.take()]
 	compare := p.literal(kind)
 	return func(row table.Row) bool { return slices.Contains(orders, compare(row.At(i))) }
+}
+
+func (p *parser) column(columns []table.Column) int {
+	i := table.Find(columns, p.take())
+	if i < 0 {
+		panic("no such column before " + strings.Join(p.rest, " ") + " in " + p.sql)
+	}
+	return i
+}
+
+// membership reads the rest of CAST(column AS VARCHAR) IN (…), for a column of text.
+func (p *parser) membership(column int) predicate {
+	p.expect("AS VARCHAR )")
+	wanted := !p.accept("NOT")
+	p.expect("IN (")
+	var list []string
+	for more := true; more; more = p.accept(",") {
+		list = append(list, p.take())
+	}
+	p.expect(")")
+	return func(row table.Row) bool { return slices.Contains(list, string(row.At(column))) == wanted }
 }
 
 // literal reads one, and gives how a value of the kind compares with it.

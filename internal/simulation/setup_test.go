@@ -50,7 +50,7 @@ var forms = []form{
 	{kind: table.Integer, option: "millis"},
 }
 
-func (f form) zoneless() bool { return f.layout != "" && f.kind != table.TimestampTZ }
+func (f form) zoneless() bool { return f.layout != "" && f.layout != time.RFC3339 }
 
 // The ways in which a definition's SQL is written.
 const (
@@ -127,6 +127,10 @@ func newSetup(r *rand.Rand) setup {
 	s.updated = s.result == changeLog || (s.keyed && s.result == records && oneIn(r, 3))
 	s.softDeletes = s.keyed && s.result != totals && oneIn(r, 2)
 	s.probe = revises && s.timed && s.style != plain && oneIn(r, 3)
+	if s.style == derived && !s.probe && oneIn(r, 5) {
+		// Only Tideline's own filter can place text with an offset. It takes all text for zoneless.
+		s.form, s.zoneless = form{kind: table.Text, layout: time.RFC3339}, true
+	}
 	s.guarded, s.tardy, s.retries = oneIn(r, 2), oneIn(r, 2), r.IntN(3)
 	s.drawSpans(r)
 	return s
@@ -182,8 +186,11 @@ func (s *setup) text(t time.Time) string {
 		return strconv.FormatInt(t.Unix(), 10)
 	case s.form.option == "millis":
 		return strconv.FormatInt(t.UnixMilli(), 10)
-	case s.zoneless:
+	case s.form.zoneless():
 		t = s.wall(t)
+	case s.form.kind == table.Text:
+		// Offsets from -11:00 to +14:00, and always the same one for an instant.
+		return t.In(time.FixedZone("", int((t.Unix()/1800%26+26)%26-11)*3600)).Format(s.form.layout)
 	}
 	return t.UTC().Format(s.form.layout)
 }
@@ -200,10 +207,10 @@ func (s *setup) instant(text string) time.Time {
 	}
 	t, err := time.Parse(s.form.layout, text)
 	must(err)
-	if s.zoneless {
+	if s.form.zoneless() {
 		return s.first(t)
 	}
-	return t
+	return t.UTC()
 }
 
 // sql selects the result from the source's rows that meet the condition.
