@@ -41,6 +41,7 @@ func (v *visit) view(api service.API) *apiView {
 		{failed, badge{bad, "Last run failed"}},
 		{api.Stale, badge{bad, "Stale"}},
 		{api.DriftRows > 0, badge{warn, "Drift in " + plural(api.DriftRows, "row", "rows")}},
+		{v.lookbackTooShort(api), badge{warn, "Lookback too short"}},
 		{api.RebuildPending, badge{warn, "Rebuild pending"}},
 		{api.Version == 0, badge{quiet, "No rows yet"}},
 		{api.Version > 0 && !api.Stale && !failed && api.DriftRows == 0, badge{good, "Fresh"}},
@@ -53,6 +54,12 @@ func (v *visit) view(api service.API) *apiView {
 		}
 	}
 	return a
+}
+
+// lookbackTooShort reports whether changes have been seen that the next refresh would miss again.
+func (v *visit) lookbackTooShort(api service.API) bool {
+	advice, err := v.service.Advice(v.caller, api.Name, 1)
+	return err == nil && slices.ContainsFunc(advice.Warnings, func(w fault.Warning) bool { return w.Code == "lookback_too_short" })
 }
 
 // zoneOf reads a zone that the service has accepted. None is UTC.

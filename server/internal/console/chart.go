@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -13,7 +14,7 @@ type chart struct {
 	Title          string
 	XTitle, YTitle string
 	XTicks, YTicks []tick
-	Lanes          bool // the Y ticks name rows, and are longer than numbers
+	Lanes          int // if not 0, the Y ticks name this many rows
 	Area           string
 	Bars           []bar
 	Lines          []line
@@ -25,6 +26,12 @@ type chart struct {
 type place float64
 
 func (p place) String() string { return fmt.Sprintf("%.2f%%", float64(p)) }
+
+// Height is that of the plot, in pixels.
+func (c *chart) Height() int {
+	const usual, lane = 210, 34
+	return cmp.Or(c.Lanes*lane, usual)
+}
 
 type tick struct {
 	At    place

@@ -240,8 +240,8 @@ var fixedChoices = map[string][]choice{
 	"sensitivity": {{Value: "general", Label: "General"}, {Value: "confidential", Label: "Confidential"}, {Value: "restricted", Label: "Restricted"}},
 	"endorsement": {{Label: "None"}, {Value: "promoted", Label: "Promoted"}, {Value: "certified", Label: "Certified (by an admin)"}},
 	"policy": {
-		{Label: "Default (merge; with a probe, replace_window)"}, {Value: "merge", Label: "merge: insert and overwrite by key"},
-		{Value: "replace_window", Label: "replace_window: delete as well"}, {Value: "append", Label: "append: add settled periods once"},
+		{Label: "Default"}, {Value: "merge", Label: "merge: upsert by key"},
+		{Value: "replace_window", Label: "replace_window: delete too"}, {Value: "append", Label: "append: add once"},
 	},
 }
 

@@ -122,7 +122,7 @@ func definitionOf(form url.Values) (queries.Definition, error) {
 			return d, err
 		}
 	}
-	if mode == fullMode && form.Get(impliedField) == "" {
+	if mode == fullMode && (form.Get(impliedField) == "" || !isFull(d)) {
 		err = setOnce("policy", &d.Policy, string(queries.Full), d.Policy != "", true)
 	}
 	if size := len(d.YAML()); size > queries.MaxBytes {
@@ -130,6 +130,11 @@ func definitionOf(form url.Values) (queries.Definition, error) {
 			WithField("backfill_sql").WithHint("Keep long lists of values in a table of the source.")
 	}
 	return d, err
+}
+
+func isFull(d queries.Definition) bool {
+	spec, err := queries.Compile(d)
+	return err == nil && spec.Policy == queries.Full
 }
 
 // setOnce takes a field from its control, unless that is empty. It refuses one that the YAML has too.

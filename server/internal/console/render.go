@@ -63,7 +63,7 @@ func ServeAsset(w http.ResponseWriter, r *http.Request) {
 var functions = template.FuncMap{
 	"asset": assetURL, "api": apiPath, "join": strings.Join, "sentence": sentence,
 	"cu": cu, "costCU": costCU, "compact": compact, "count": count, "plural": plural, "percent": percent, "money": money,
-	"moment": moment, "relative": relative, "took": took, "span": span, "progress": progressText, "tone": toneOf,
+	"moment": moment, "relative": relative, "took": took, "span": span, "progress": progressText, "tone": toneOf, "object": object,
 }
 
 // templates has each page, joined with the layout and the parts that pages share.

@@ -40,11 +40,10 @@ func (g *grid) addColumn(c service.Column) *gridColumn {
 
 // addRow takes the text of each column, and whether it is NULL.
 func (g *grid) addRow(value func(column int) (text string, null bool)) {
-	const longest = 500
 	row := make([]cell, len(g.Columns))
 	for i, column := range g.Columns {
 		text, null := value(i)
-		row[i] = cell{Text: shorten(text, longest), Null: null, Numeric: column.Numeric}
+		row[i] = cell{Text: shorten(text, longestCell), Null: null, Numeric: column.Numeric}
 	}
 	g.Rows = append(g.Rows, row)
 }

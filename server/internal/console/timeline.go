@@ -47,7 +47,7 @@ func (t *timelineView) extent() period.Range {
 // draw gives each recent run a lane with the periods that it was the last to read.
 func (t *timelineView) draw() *chart {
 	const mostRuns = 8
-	c := &chart{Title: "When each period was last read", XTitle: sentence(string(t.Grain)) + " (" + t.zone.String() + ")", YTitle: "Last read at", Lanes: true}
+	c := &chart{Title: "When each period was last read", XTitle: sentence(string(t.Grain)) + " (" + t.zone.String() + ")", YTitle: "Last read at"}
 	extent := t.extent()
 	x := func(at time.Time) place {
 		return place(100 * float64(at.Unix()-extent.Start.Unix()) / float64(extent.End.Unix()-extent.Start.Unix()))
@@ -78,8 +78,11 @@ func (t *timelineView) draw() *chart {
 	for _, change := range t.Drift {
 		add("Drift", t.periodAt(change.Period), series{"bar", "alarm", "Drift"}, t.Period(change.Period)+": drift in "+plural(change.Rows(), "row", "rows"))
 	}
-	slot := 100 / place(len(lanes))
-	height := min(slot*0.6, 12)
+	if c.Lanes = len(lanes); c.Lanes == 0 {
+		return nil
+	}
+	slot := 100 / place(c.Lanes)
+	height := slot * 0.55
 	for i, lane := range lanes {
 		c.YTicks = append(c.YTicks, tick{At: slot * (place(i) + 0.5), Label: lane})
 	}

@@ -1,6 +1,8 @@
 package console
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"math"
 	"strconv"
@@ -195,6 +197,18 @@ func sentence(text string) string {
 	_, size := utf8.DecodeRuneInString(text)
 	return strings.ToUpper(text[:size]) + text[size:]
 }
+
+// object puts each field of a row on its own line.
+func object(row json.RawMessage) string {
+	var text bytes.Buffer
+	if json.Indent(&text, row, "", "") != nil {
+		return shorten(string(row), longestCell)
+	}
+	return shorten(strings.TrimSuffix(strings.TrimPrefix(text.String(), "{\n"), "\n}"), longestCell)
+}
+
+// longestCell is how many characters of a value a page shows.
+const longestCell = 500
 
 func shorten(text string, most int) string {
 	for at := range text {
