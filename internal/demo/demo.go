@@ -117,14 +117,17 @@ func (r *replay) invite(url string, a *app.App, o Options) {
 		r.line("  %s", curl)
 		return
 	}
-	link, token := url+"/login", ""
+	link := url + "/login"
 	if o.Token == "" {
-		link, token = link+"#token="+a.AdminToken, " TIDELINE_TOKEN="+a.AdminToken
+		link += "#token=" + a.AdminToken
 	}
 	r.heading("Try it")
 	r.line("  rows     %s", curl)
 	r.line("  console  %s", link)
-	r.line("  CLI      export TIDELINE_SERVER=%s%s", url, token)
+	r.line("  CLI      export TIDELINE_SERVER=%s", url)
+	if o.Token == "" {
+		r.line("           export TIDELINE_TOKEN=%s", a.AdminToken)
+	}
 	r.line("           tideline tune %s", tooShort)
 	r.heading("Serving on " + url + " until you press Ctrl-C.")
 }

@@ -48,6 +48,15 @@ func needDuckDB(t *testing.T) {
 	}
 }
 
+func wantNarrow(t *testing.T, printed string) {
+	t.Helper()
+	for line := range strings.SplitSeq(printed, "\n") {
+		if utf8.RuneCountInString(line) > width {
+			t.Errorf("too wide: %s", line)
+		}
+	}
+}
+
 // reopen serves what a demo left in its folder.
 func reopen(t *testing.T, o Options) *app.App {
 	t.Helper()
@@ -72,11 +81,7 @@ func playAndAudit(t *testing.T, o Options, days int) {
 	if log.Len() > 0 {
 		t.Errorf("the server logged:\n%s", &log)
 	}
-	for line := range strings.Lines(out.String()) {
-		if utf8.RuneCountInString(line) > width {
-			t.Errorf("too wide: %s", line)
-		}
-	}
+	wantNarrow(t, out.String())
 	for _, want := range []string{"drift: 4 rows missing, 0 changed, 0 extra", "set the lookback to 7d", "4 rows mended", "curl '"} {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("the output lacks %q", want)
@@ -172,6 +177,7 @@ func TestThePrintedCurlAndTokenWorkAndTheTemporaryFolderGoes(t *testing.T) {
 			t.Fatalf("the demo ended with %v after:\n%s", <-ended, printed)
 		}
 	}
+	wantNarrow(t, printed)
 	found := regexp.MustCompile(`curl '(.+)'\n.* (http\S+)/login#token=(\S+)`).FindStringSubmatch(printed)
 	if found == nil {
 		t.Fatalf("no curl and link in:\n%s", printed)
