@@ -117,41 +117,40 @@ func showCommand(c *config.Config) *cobra.Command {
 
 func (s *session) drawAPI(api service.API) {
 	zone := zoneOf(api)
-	var fields []screen.Field
-	add := func(label, value string) { fields = append(fields, screen.Field{Label: label, Value: value}) }
-	add("name", api.Name)
-	add("description", strings.Join(strings.Fields(api.Description), " "))
-	add("state", state(api))
-	add("rows", fmt.Sprintf("%s, in version %d", screen.Count(api.RowCount), api.Version))
-	add("drift", when(api.DriftRows > 0, fmt.Sprintf("%s; mend with: tideline repair %s", screen.Counted(api.DriftRows, "row"), api.Name)))
-	add("source", api.Source)
-	add("refs", joined(api.Lineage.Parents...))
-	add("used by", joined(api.Lineage.Children...))
-	add("policy", string(api.Policy))
-	add("lookback", lookbackOf(api))
-	add("covered through", instant(api.CoveredThrough, zone))
+	fields := s.out.Fields()
+	fields.Field("name", api.Name)
+	fields.Field("description", strings.Join(strings.Fields(api.Description), " "))
+	fields.Field("state", state(api))
+	fields.Field("rows", fmt.Sprintf("%s, in version %d", screen.Count(api.RowCount), api.Version))
+	fields.Field("drift", when(api.DriftRows > 0, fmt.Sprintf("%s; mend with: tideline repair %s", screen.Counted(api.DriftRows, "row"), api.Name)))
+	fields.Field("source", api.Source)
+	fields.Field("refs", joined(api.Lineage.Parents...))
+	fields.Field("used by", joined(api.Lineage.Children...))
+	fields.Field("policy", string(api.Policy))
+	fields.Field("lookback", lookbackOf(api))
+	fields.Field("covered through", instant(api.CoveredThrough, zone))
 	if api.NextWindow != nil {
-		add("next window", window(*api.NextWindow, zone))
+		fields.Field("next window", window(*api.NextWindow, zone))
 	}
 	if def := api.Definition; def != nil {
-		add("schedule", def.Schedule)
-		add("labels", joined(def.Labels...))
+		fields.Field("schedule", def.Schedule)
+		fields.Field("labels", joined(def.Labels...))
 	}
-	add("next run", when(api.NextRunAt != nil, instant(api.NextRunAt, zone)))
-	add("next audit", when(api.NextAuditAt != nil, instant(api.NextAuditAt, zone)))
+	fields.Field("next run", when(api.NextRunAt != nil, instant(api.NextRunAt, zone)))
+	fields.Field("next audit", when(api.NextAuditAt != nil, instant(api.NextAuditAt, zone)))
 	if run := api.ActiveRun; run != nil {
-		add("active run", fmt.Sprintf("%s, %s %s", run.ID, run.Kind, activity(*run)))
+		fields.Field("active run", fmt.Sprintf("%s, %s %s", run.ID, run.Kind, activity(*run)))
 	}
 	if run := api.LastRun; run != nil {
-		add("last run", fmt.Sprintf("%s, %s %s at %s", run.ID, run.Kind, run.Status, instant(run.EndedAt, zone)))
+		fields.Field("last run", fmt.Sprintf("%s, %s %s at %s", run.ID, run.Kind, run.Status, instant(run.EndedAt, zone)))
 		if run.Error != nil {
-			add("last error", run.Error.Message)
+			fields.Field("last error", run.Error.Message)
 		}
 	}
-	add("owner", api.Owner)
-	add("access", joined(cmp.Or(when(api.Public, "public"), "token"), api.Sensitivity.String(), api.Endorsement))
-	add("url", s.client.URL(client.Request{Path: []string{"apis", api.Name, "rows"}}))
-	s.out.Fields(fields...)
+	fields.Field("owner", api.Owner)
+	fields.Field("access", joined(cmp.Or(when(api.Public, "public"), "token"), api.Sensitivity.String(), api.Endorsement))
+	fields.Field("url", s.client.URL(client.Request{Path: []string{"apis", api.Name, "rows"}}))
+	fields.Flush()
 	s.out.Printf("")
 	t := s.out.Table("COLUMN", "TYPE", when(api.Definition != nil, "ROLE"))
 	for _, column := range api.Columns {

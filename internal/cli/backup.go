@@ -39,15 +39,15 @@ func restoreCommand(c *config.Config) *cobra.Command {
 		Args:    takes(1, 1, "a file that tideline backup wrote"),
 		RunE: offline(c, func(s *session, args []string) error {
 			in := s.cmd.InOrStdin()
-			if c.Data == "" {
-				return usage(s.cmd, "--data is empty")
-			}
 			if args[0] != stdio {
 				f, err := os.Open(args[0])
 				if err != nil {
 					return cannotRead(args[0], err)
 				}
 				defer f.Close()
+				if info, err := f.Stat(); err == nil && info.IsDir() {
+					return usage(s.cmd, "%s is a folder: name the backup file, and give the folder to fill as --data", args[0])
+				}
 				context.AfterFunc(s.ctx, func() { f.Close() }) // so that Ctrl-C fails the restore, which then cleans up
 				in = f
 			}

@@ -39,7 +39,7 @@ func addCommands(root *cobra.Command, c *config.Config) {
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {
-			cmd.GroupID, cmd.PreRunE = group.title, refuseEmpty
+			cmd.GroupID, cmd.PersistentPreRunE = group.title, refuseEmpty
 			root.AddCommand(cmd)
 		}
 	}

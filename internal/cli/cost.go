@@ -93,16 +93,15 @@ func (o *costOptions) run(s *session, args []string) error {
 }
 
 func (s *session) drawAccount(r costing.Report) {
-	var fields []screen.Field
-	add := func(label, value string) { fields = append(fields, screen.Field{Label: label, Value: value}) }
-	add("api", r.API+when(r.Deleted, " (deleted)"))
-	add("backfill", inUnits(r.BackfillCU))
-	add("last incremental", inUnits(r.LastIncrementalCU))
-	add("last saving", screen.Percent(r.LastSaving))
+	fields := s.out.Fields()
+	fields.Field("api", r.API+when(r.Deleted, " (deleted)"))
+	fields.Field("backfill", inUnits(r.BackfillCU))
+	fields.Field("last incremental", inUnits(r.LastIncrementalCU))
+	fields.Field("last saving", screen.Percent(r.LastSaving))
 	if b := r.Baseline; b != nil {
-		add("baseline", fmt.Sprintf("%s for one full refresh, measured by the %s %s at %s", inUnits(&b.CU), b.Kind, b.Run, instant(&b.MeasuredAt, time.UTC)))
+		fields.Field("baseline", fmt.Sprintf("%s for one full refresh, measured by the %s %s at %s", inUnits(&b.CU), b.Kind, b.Run, instant(&b.MeasuredAt, time.UTC)))
 	}
-	s.out.Fields(fields...)
+	fields.Flush()
 	s.out.Printf("\nOver %s, in %s:", screen.Counted(r.Refreshes, "refresh"), screen.Counted(r.Queries, "query"))
 	s.drawBothWays(r.FullRefreshCU, r.SpentCU, r.Saving, r.Money, "spent")
 	if parts := joined(when(r.ProbeCU > 0, inUnits(&r.ProbeCU)+" on probes"), when(r.AuditCU > 0, inUnits(&r.AuditCU)+" on audits"),

@@ -137,7 +137,7 @@ func (o *exportOptions) folder(s *session, names []string) error {
 	}
 	switch {
 	case err != nil:
-		return cmp.Or(s.ctx.Err(), err)
+		return s.notWritten(dir, err)
 	case s.config.JSON:
 		s.printJSON(written)
 	default:

@@ -87,10 +87,10 @@ func refuse(cmd *cobra.Command, with string, flags ...string) error {
 }
 
 // refuseEmpty stops a flag whose value is empty, most likely from a script's unset
-// variable. Taken as absent, it would widen a repair or a token.
+// variable. Taken as absent, it would widen a repair, or act as the local admin.
 func refuseEmpty(cmd *cobra.Command, _ []string) (err error) {
-	cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
-		if value := f.Value.String(); f.Changed && (value == "" || value == "[]") && f.Name != "key" {
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if value := f.Value.String(); (value == "" || value == "[]") && f.Name != "key" {
 			err = usage(cmd, "--%s is empty", f.Name)
 		}
 	})

@@ -19,11 +19,11 @@ import (
 // drawOutcome says what a run that was followed did.
 func (s *session) drawOutcome(run service.Run, zone *time.Location) {
 	s.out.Printf("%s: %s %s in %s (run %s)", run.API, run.Kind, run.Status, took(cmp.Or(run.StartedAt, &run.CreatedAt), run.EndedAt), run.ID)
-	s.out.Fields(
-		screen.Field{Label: "  window", Value: window(run.Window, zone)},
-		screen.Field{Label: "  rows", Value: when(run.Status == service.Succeeded, rowsOf(run))},
-		screen.Field{Label: "  cost", Value: costOf(run.Cost)},
-	)
+	s.out.Fields().
+		Field("  window", window(run.Window, zone)).
+		Field("  rows", when(run.Status == service.Succeeded, rowsOf(run))).
+		Field("  cost", costOf(run.Cost)).
+		Flush()
 	s.drawDrift(run, zone, 20)
 	s.warn(run.Warnings)
 }
@@ -120,24 +120,23 @@ func (s *session) drawRuns(runs []service.Run, zone *time.Location) {
 
 // drawRun shows all that is known of a run.
 func (s *session) drawRun(run service.Run, zone *time.Location) {
-	var fields []screen.Field
-	add := func(label, value string) { fields = append(fields, screen.Field{Label: label, Value: value}) }
-	add("run", run.ID)
-	add("api", run.API)
-	add("kind", string(run.Kind))
-	add("status", joined(string(run.Status), when(run.Status == service.Running, activity(run))))
-	add("trigger", joined(string(run.Trigger), when(run.By != "", "by "+run.By), when(run.ParentRun != "", "from run "+run.ParentRun)))
-	add("as of", instant(&run.AsOf, zone))
-	add("window", window(run.Window, zone))
-	add("started", instant(run.StartedAt, zone))
-	add("took", took(run.StartedAt, run.EndedAt))
-	add("rows", when(run.Status == service.Succeeded, rowsOf(run)))
-	add("cost", costOf(run.Cost))
-	add("version", when(run.Status.Ended(), fmt.Sprint(run.Version)))
+	fields := s.out.Fields()
+	fields.Field("run", run.ID)
+	fields.Field("api", run.API)
+	fields.Field("kind", string(run.Kind))
+	fields.Field("status", joined(string(run.Status), when(run.Status == service.Running, activity(run))))
+	fields.Field("trigger", joined(string(run.Trigger), when(run.By != "", "by "+run.By), when(run.ParentRun != "", "from run "+run.ParentRun)))
+	fields.Field("as of", instant(&run.AsOf, zone))
+	fields.Field("window", window(run.Window, zone))
+	fields.Field("started", instant(run.StartedAt, zone))
+	fields.Field("took", took(run.StartedAt, run.EndedAt))
+	fields.Field("rows", when(run.Status == service.Succeeded, rowsOf(run)))
+	fields.Field("cost", costOf(run.Cost))
+	fields.Field("version", when(run.Status.Ended(), fmt.Sprint(run.Version)))
 	for _, w := range run.Warnings {
-		add("warning", w.Code+": "+inCommands(w.Message))
+		fields.Field("warning", w.Code+": "+inCommands(w.Message))
 	}
-	s.out.Fields(fields...)
+	fields.Flush()
 	if e := run.Error; e != nil {
 		s.out.Printf("\nError (%s):", e.Code)
 		s.out.Block(inCommands(e.Error()))

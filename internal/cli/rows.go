@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"tideline/internal/cli/screen"
 	"tideline/internal/client"
 	"tideline/internal/config"
+	"tideline/internal/fault"
 	"tideline/internal/service"
 	"tideline/internal/table"
 	"tideline/queries"
@@ -121,7 +123,7 @@ func (o *rowsOptions) run(s *session, args []string) error {
 			return err
 		}
 		request.Path = slices.Concat(request.Path, key, o.key)
-		return present(s, request, s.drawRow)
+		return inKeyArguments(present(s, request, s.drawRow), args[0])
 	case o.count:
 		query.Set("count", "true")
 		query.Set("limit", "1")
@@ -138,6 +140,22 @@ func (o *rowsOptions) run(s *session, args []string) error {
 		return nil
 	}
 	return o.printPages(s, request)
+}
+
+var keyInHint = regexp.MustCompile(`^Ask for /rows/\{(.*)\},`)
+
+// inKeyArguments rewords the error for a key of the wrong length, which speaks of a URL's path.
+func inKeyArguments(err error, api string) error {
+	if err == nil {
+		return nil
+	}
+	key := keyInHint.FindStringSubmatch(fault.From(err).Hint)
+	if key == nil {
+		return err
+	}
+	columns := strings.Split(key[1], "}/{")
+	return fault.New(fault.BadRequest, "the key of %s is %s, and takes one value for each", api, joined(columns...)).
+		WithHint("Try: tideline rows %s %s", api, strings.ToUpper(strings.Join(columns, " ")))
 }
 
 // printPages prints each page as it comes, so that memory does not grow with the table.
@@ -200,11 +218,11 @@ func (s *session) drawRows(t *screen.Table, columns []service.Column, rows []jso
 }
 
 func (s *session) drawRow(row rowsReply[map[string]json.RawMessage]) {
-	var fields []screen.Field
+	fields := s.out.Fields()
 	for _, column := range row.Meta.value.Columns {
-		fields = append(fields, screen.Field{Label: column.Name, Value: cell(row.Data[column.Name])})
+		fields.Field(column.Name, cell(row.Data[column.Name]))
 	}
-	s.out.Fields(fields...)
+	fields.Flush()
 	s.noteStale(row.Meta.value)
 }
 

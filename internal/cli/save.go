@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"io"
@@ -15,7 +16,7 @@ import (
 
 // save downloads a reply to a file, which gets mode if it is new, or to standard output.
 func (s *session) save(path string, mode fs.FileMode, request client.Request) error {
-	if path == stdio {
+	if path == stdio || isStdout(path) {
 		s.config.JSON = false // an error's JSON would pass for data
 		n, err := s.download(s.out.Data(), request)
 		if s.out.Err() != nil {
@@ -34,17 +35,30 @@ func (s *session) save(path string, mode fs.FileMode, request client.Request) er
 		written.Bytes, err = s.download(w, request)
 		return err
 	})
-	switch _, isFault := errors.AsType[*fault.Error](err); {
-	case err != nil && (isFault || s.ctx.Err() != nil):
-		return fault.From(s.explain(err)).Within(path + " was not written")
+	switch {
 	case err != nil:
-		return cannotWrite(path, err)
+		return s.notWritten(path, err)
 	case s.config.JSON:
 		s.printJSON(written)
 	default:
 		s.notes.Printf("Wrote %s to %s", screen.Bytes(written.Bytes), path)
 	}
 	return nil
+}
+
+// notWritten tells a failure of the download from one of the disk.
+func (s *session) notWritten(path string, err error) error {
+	if _, isFault := errors.AsType[*fault.Error](err); isFault || s.ctx.Err() != nil {
+		return fault.From(s.explain(cmp.Or(s.ctx.Err(), err))).Within(path + " was not written")
+	}
+	return cannotWrite(path, err)
+}
+
+// isStdout reports whether path is another name, such as /dev/stdout, for where the output already goes.
+func isStdout(path string) bool {
+	named, err := os.Stat(path)
+	out, errOut := os.Stdout.Stat()
+	return err == nil && errOut == nil && os.SameFile(named, out)
 }
 
 // writeWhole gives a file its new content all at once, or leaves it as it was.

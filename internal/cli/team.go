@@ -31,7 +31,7 @@ func createTokenCommand(c *config.Config) *cobra.Command {
 		Long: "Create a token and print it, this once, alone on standard output.\n\n" +
 			"A reader reads the rows of its --apis, an editor registers APIs and changes those it\nowns, and an admin does anything.",
 		Example: "  tideline token create dashboard --apis orders,daily_fees --expires-in 90d\n  tideline token create etl --role editor",
-		Args:    takes(1, 1, "a name for the token"), ValidArgsFunction: cobra.NoFileCompletions, PreRunE: refuseEmpty,
+		Args:    takes(1, 1, "a name for the token"), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: online(c, func(s *session, args []string) error {
 			request.Name = args[0]
 			for i, name := range request.APIs {

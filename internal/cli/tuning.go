@@ -130,13 +130,13 @@ func (s *session) drawAdvice(a costing.Advice) {
 	if a.AtLeast != nil && *a.AtLeast != recommended {
 		recommended += fmt.Sprintf(" (%s if each change came just after its period was last read)", *a.AtLeast)
 	}
-	s.out.Fields(
-		screen.Field{Label: "current", Value: a.Current + when(a.Auto != nil, " (auto)")},
-		screen.Field{Label: "recommended", Value: recommended},
-		screen.Field{Label: "observed", Value: fmt.Sprintf("%s in %s; the lookback missed %s",
-			screen.Counted(a.ObservedChanges, "change"), screen.Counted(int64(a.ObservedRuns), "run"), screen.Count(a.MissedChanges))},
-		screen.Field{Label: "seen past it", Value: cmp.Or(when(a.SeesBeyond, "yes"), "no; only a verify, a repair or a wider probe can")},
-	)
+	s.out.Fields().
+		Field("current", a.Current+when(a.Auto != nil, " (auto)")).
+		Field("recommended", recommended).
+		Field("observed", fmt.Sprintf("%s in %s; the lookback missed %s",
+			screen.Counted(a.ObservedChanges, "change"), screen.Counted(int64(a.ObservedRuns), "run"), screen.Count(a.MissedChanges))).
+		Field("seen past it", cmp.Or(when(a.SeesBeyond, "yes"), "no; only a verify, a repair or a wider probe can")).
+		Flush()
 	if len(a.Candidates) > 0 {
 		s.out.Printf("")
 		t := s.out.Table("LOOKBACK", "CAUGHT", "", "CHANGES", "CU A REFRESH", "").Right(0, 1, 3, 4)

@@ -53,13 +53,13 @@ func versionCommand(c *config.Config) *cobra.Command {
 				s.printJSON(b)
 				return s.out.Err()
 			}
-			s.out.Fields(
-				screen.Field{Label: "tideline", Value: b.Version},
-				screen.Field{Label: "commit", Value: joined(b.Commit, b.CommittedAt, when(b.Modified, "with changes"))},
-				screen.Field{Label: "built with", Value: b.Go + " for " + b.Platform},
-				screen.Field{Label: "storage format", Value: fmt.Sprint(b.StorageFormat)},
-				screen.Field{Label: "duckdb", Value: cmp.Or(when(b.DuckDB, "yes"), "no: built without cgo, so it has no duckdb: sources, ref or sql")},
-			)
+			s.out.Fields().
+				Field("tideline", b.Version).
+				Field("commit", joined(b.Commit, b.CommittedAt, when(b.Modified, "with changes"))).
+				Field("built with", b.Go+" for "+b.Platform).
+				Field("storage format", fmt.Sprint(b.StorageFormat)).
+				Field("duckdb", cmp.Or(when(b.DuckDB, "yes"), "no: built without cgo, so it has no duckdb: sources, ref or sql")).
+				Flush()
 			return s.out.Err()
 		},
 	}

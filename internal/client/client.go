@@ -82,9 +82,8 @@ func (c *Client) JSON(ctx context.Context, r Request) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
-	body := &reply{ctx: ctx, client: c, ReadCloser: response.Body}
-	defer body.Close()
-	data, err := io.ReadAll(body)
+	defer response.Body.Close()
+	data, err := io.ReadAll(&reply{ctx: ctx, client: c, ReadCloser: response.Body})
 	if err != nil || response.StatusCode == http.StatusNoContent {
 		return nil, err
 	}

@@ -57,6 +57,9 @@ func (sh Shell) Run(t testing.TB, path string) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	if _, err := exec.LookPath("curl"); err != nil && strings.Contains(string(page), "\ncurl ") && os.Getenv("CI") == "" {
+		t.Skipf("the examples of %s were left out: they need curl", path)
+	}
 	if sh.Dir == "" {
 		sh.Dir = t.TempDir()
 	}

@@ -60,18 +60,15 @@ func (p *Page) Block(lines string) {
 	}
 }
 
-// Field is a label and its value.
-type Field struct{ Label, Value string }
+// Fields starts a table of labels and values, with no headings.
+func (p *Page) Fields() *Table { return &Table{page: p} }
 
-// Fields writes each value beside its label, and leaves out the empty ones.
-func (p *Page) Fields(fields ...Field) {
-	t := &Table{page: p}
-	for _, f := range fields {
-		if f.Value != "" {
-			t.Row(f.Label, f.Value)
-		}
+// Field adds a value beside its label, unless it is empty.
+func (t *Table) Field(label, value string) *Table {
+	if value != "" {
+		t.Row(label, value)
 	}
-	t.Flush()
+	return t
 }
 
 // Table is columns of text. It may be flushed in parts; columns then only grow.
