@@ -113,7 +113,7 @@ func notCheaper(spent, full float64) []fault.Warning {
 		return nil
 	}
 	return []fault.Warning{fault.Warn("not_cheaper",
-		"An incremental refresh costs %.0f CU, over half of the %.0f CU of a full one. "+
+		"An incremental refresh costs %.0f CU against %.0f CU for a full one, so it saves less than half. "+
 			"Filter each large table on its partition column, shorten the lookback, or use policy: full.", spent, full)}
 }
 

@@ -129,6 +129,9 @@ func (e Evidence) Advise(s Setting, target float64) Advice {
 	if !a.SeesBeyond {
 		a.Reason += " No run has looked further back than the current lookback; a verify would."
 	}
+	if len(e.Model.Refreshes) == 0 && e.Model.Whole != nil {
+		a.Reason += " No incremental run has been measured, so the estimates assume that the engine skips the periods outside a window."
+	}
 	a.Warnings = append(a.Warnings, edgeWarnings(a, most, max(current, s.periods(s.ProbeLookback)))...)
 	before := int64(0)
 	for _, periods := range candidates(current, best, longest) {

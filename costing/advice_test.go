@@ -3,6 +3,7 @@ package costing
 import (
 	"encoding/json"
 	"math"
+	"strings"
 	"testing"
 	"time"
 
@@ -220,5 +221,17 @@ func TestAutoSweepsEachPeriodOnceAndNoneThatIsNotKept(t *testing.T) {
 		if behind := g.Between(swept, w.Covered); behind > 30+sweepSteps {
 			t.Errorf("with %d days of history, the sweep is %d days behind", history, behind)
 		}
+	}
+}
+
+func TestAnEstimateFromTheBackfillAloneSaysSo(t *testing.T) {
+	const caveat = "No incremental run has been measured"
+	w := watch(period.Day, "UTC", 3)
+	if reason := w.expect(t, 1, "null").Reason; !strings.Contains(reason, caveat) {
+		t.Errorf("after the backfill: %s", reason)
+	}
+	w.refresh(1, nil)
+	if reason := w.expect(t, 1, "null").Reason; strings.Contains(reason, caveat) {
+		t.Errorf("after a refresh: %s", reason)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/jedib0t/go-pretty/v6/text"
 
 	"tideline/costing"
@@ -78,7 +79,7 @@ func (p page) fullRuns(runs []outcome) {
 func (p page) row(asOf, kind string, run service.Run, saving string) {
 	rows := run.Rows
 	p.line(runRow, asOf, kind, window(run.Window),
-		count(rows.Read), count(rows.Inserted), count(rows.Updated), count(rows.Deleted), units(run.Cost.Figure()), saving)
+		humanize.Comma(rows.Read), humanize.Comma(rows.Inserted), humanize.Comma(rows.Updated), humanize.Comma(rows.Deleted), units(run.Cost.Figure()), saving)
 	for _, w := range run.Warnings {
 		const indent = "    "
 		p.line(indent+"%s", strings.ReplaceAll(text.WrapSoft(w.Code+": "+w.Message, width-len(indent)), "\n", "\n"+indent))
@@ -108,14 +109,6 @@ func window(w period.Range) string {
 		return "all history"
 	}
 	return w.Start.Format(time.DateOnly) + " to " + w.End.Add(-time.Nanosecond).Format(time.DateOnly)
-}
-
-func count(n int64) string {
-	const group = 1000
-	if n < group {
-		return fmt.Sprint(n)
-	}
-	return fmt.Sprintf("%s,%03d", count(n/group), n%group)
 }
 
 // units keeps to one scale, so that a column can be compared at a glance.
