@@ -93,7 +93,7 @@ func open(dir string, o Options, free func(string) (int64, error)) (*Store, erro
 	}
 	s := &Store{
 		dir: dir, lock: lock, log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
-		guard:  &disk.Guard{Dir: dir, Reserve: max(cmp.Or(o.MinFreeBytes, 256<<20), disk.Floor*3/2), Free: free},
+		guard:  &disk.Guard{Dir: dir, Reserve: max(cmp.Or(o.MinFreeBytes, 256<<20), disk.Floor*3/2), Free: free, Log: o.Logger},
 		pool:   tree.NewPool(cmp.Or(o.ChunkCacheBytes, 512<<20)),
 		tables: map[TableID]*tableState{},
 	}

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 	"sync/atomic"
@@ -116,6 +117,17 @@ func (v *Version) Retain() *Version {
 
 // Release removes one pin.
 func (v *Version) Release() { v.pins.Add(-1) }
+
+// Check reads every chunk of the rows and indexes from the disk, whatever is in
+// memory, and fails at the first that is damaged.
+func (v *Version) Check(ctx context.Context) error {
+	for _, index := range v.trees {
+		if err := index.Check(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // Table is the table that the version belongs to.
 func (v *Version) Table() TableID { return v.table }

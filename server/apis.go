@@ -79,7 +79,7 @@ func (s *server) withRows(serve func(*gin.Context, *read.Source) error) handler 
 			return err
 		}
 		defer src.Release()
-		return serve(c, src)
+		return src.Blame(serve(c, src))
 	}
 }
 

@@ -74,7 +74,7 @@ func (a *App) open() (err error) {
 	}
 	a.Service, err = service.Open(service.Config{
 		DataDir: c.Data, Sources: sources, Local: local, Logger: a.log,
-		ChunkCacheBytes: int64(c.ChunkCache), MinFreeBytes: int64(c.MinFree), KeepRuns: c.KeepRuns,
+		ChunkCacheBytes: int64(c.ChunkCache), MinFreeBytes: int64(c.MinFree), KeepRuns: c.KeepRuns, KeepVersions: c.KeepVersions,
 		Webhook: service.Webhook{URL: c.WebhookURL, Secret: c.WebhookSecret},
 	})
 	if err != nil {

@@ -36,7 +36,7 @@ type Server struct {
 func Start(t testing.TB, changes ...func(*config.Config)) *Server {
 	t.Helper()
 	home := t.TempDir()
-	s := &Server{Client: Client{t: t, HTTP: &http.Client{Transport: &http.Transport{}}}, Config: config.Default(), Files: filepath.Join(home, "files")}
+	s := &Server{Client: Connect(t, "", ""), Config: config.Default(), Files: filepath.Join(home, "files")}
 	if err := os.Mkdir(s.Files, 0o700); err != nil {
 		t.Fatal(err)
 	}
@@ -109,6 +109,11 @@ type Client struct {
 	HTTP  *http.Client
 
 	t testing.TB
+}
+
+// Connect is a client of a server that the test started in some other way.
+func Connect(t testing.TB, url, token string) Client {
+	return Client{t: t, URL: url, Token: token, HTTP: &http.Client{Transport: &http.Transport{}}}
 }
 
 // As is a client with another token; "" is nobody.

@@ -41,6 +41,7 @@ type Config struct {
 	// A size or count of 0 leaves the choice to the part that uses it.
 	ChunkCache, MinFree, LocalMemory Size
 	KeepRuns                         int
+	KeepVersions                     time.Duration
 
 	LogFormat string
 	LogLevel  slog.Level
@@ -55,7 +56,7 @@ func Default() Config {
 		PublicRate:  1000,
 		ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute,
 		IdleTimeout: 2 * time.Minute, ShutdownTimeout: 15 * time.Second,
-		LogFormat: "text",
+		KeepVersions: 15 * time.Minute, LogFormat: "text",
 	}
 }
 
@@ -91,6 +92,7 @@ func (c *Config) ServeFlags(f *pflag.FlagSet) {
 	f.Var(&c.MinFree, "min-free", "disk space that a run must leave free (default 256MiB)")
 	f.Var(&c.LocalMemory, "local-memory", "memory for each query over cached APIs, by ref or /v1/sql (default 384MiB)")
 	f.IntVar(&c.KeepRuns, "keep-runs", c.KeepRuns, "how many `runs` of each API the history keeps (default 1000)")
+	f.DurationVar(&c.KeepVersions, "keep-versions", c.KeepVersions, "how long a superseded version stays for cursors, before its space is freed")
 	f.StringVar(&c.LogFormat, "log-format", c.LogFormat, "the log's `format`: text or json")
 	f.Var((*level)(&c.LogLevel), "log-level", "debug, info, warn or error")
 }
@@ -151,7 +153,7 @@ func (c *Config) Check() error {
 		"public_rate": c.PublicRate, "public_burst": float64(c.PublicBurst),
 		"read_timeout": float64(c.ReadTimeout), "write_timeout": float64(c.WriteTimeout),
 		"idle_timeout": float64(c.IdleTimeout), "shutdown_timeout": float64(c.ShutdownTimeout),
-		"keep_runs": float64(c.KeepRuns),
+		"keep_runs": float64(c.KeepRuns), "keep_versions": float64(c.KeepVersions),
 	}); err != nil {
 		return err
 	}

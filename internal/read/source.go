@@ -14,6 +14,7 @@ import (
 
 	"tideline/cache"
 	"tideline/internal/engine"
+	"tideline/internal/fault"
 	"tideline/internal/format"
 	"tideline/internal/table"
 )
@@ -60,6 +61,16 @@ type Snapshot struct {
 // Release gives up the pin on Version that came with the Source.
 func (s *Source) Release() { s.Version.Release() }
 
+// Blame makes an error of the store name the API, which the store does not know.
+func (s *Source) Blame(err error) error {
+	if !fault.Is(err, fault.StorageError) {
+		return err
+	}
+	named := fault.From(err).Within(s.API)
+	named.Details.API = s.API
+	return named
+}
+
 // Stale reports whether the rows are older than they were meant to be.
 func (s *Source) Stale(now time.Time) bool {
 	return s.Failed || (!s.OverdueAt.IsZero() && now.After(s.OverdueAt))
@@ -103,7 +114,7 @@ func (s *Source) Table(name string, allSnapshots bool) (t engine.Table, release 
 	s.Version.Retain()
 	rows := func(ctx context.Context, yield func(table.Row) error) error {
 		_, err := q.Read(ctx, yield)
-		return err
+		return s.Blame(err)
 	}
 	return engine.Table{Name: name, Columns: q.Columns(), Rows: rows}, func() { q.Close(); s.Release() }, nil
 }

@@ -166,7 +166,10 @@ func (s *Service) attempt(st *step, m *meter) error {
 	if !st.request.AsOfGiven {
 		st.request.AsOf = later(st.request.AsOf, rec.Coverage.Through)
 	}
-	var err error
+	err := s.survey(st, &rec)
+	if err != nil {
+		return err
+	}
 	if st.plan, err = makePlan(&rec, st.spec, st.request); err != nil {
 		return err
 	}
@@ -191,13 +194,12 @@ func (s *Service) attempt(st *step, m *meter) error {
 	if backfill && st.spec.Batch != nil && len(st.spec.Refs) == 0 {
 		s.makeResumable(&job, st, &rec)
 	}
-	if rec.Version > 0 {
-		// A rebuild is the remedy for damage, so it must not need the old rows.
-		if job.Base, err = s.open(&rec); err != nil && !backfill {
+	job.Plan.Warnings = append(job.Plan.Warnings, st.damage.warnings(&rec)...)
+	if rec.Version > 0 && !st.damage.rows {
+		if job.Base, err = s.open(&rec); err != nil {
 			return err
-		} else if err == nil {
-			st.base = job.Base
 		}
+		st.base = job.Base
 	}
 	st.result, err = refresh.Run(st.task.ctx, job)
 	return err

@@ -50,6 +50,7 @@ func (s *Service) advance(rec *record, st *step, done map[*api]*staged) {
 	rec.Resume, rec.Failures = nil, 0
 	s.followCoverage(rec, done)
 	rec.Retired = rec.retiredSince(now.Add(-s.config.KeepVersions))
+	rec.Snapshots = st.damage.without(rec.Snapshots)
 	rec.snapshot(st.spec, now)
 	if p.ReplaceAll && len(rec.Snapshots) <= 1 {
 		rec.Inherited = queries.General

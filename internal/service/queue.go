@@ -42,6 +42,7 @@ type step struct {
 	fetched costing.Cost // by the fetches that succeeded, in earlier attempts too
 	inputs  string
 	spool   string
+	damage  damage
 	base    *cache.Version
 	result  *refresh.Result
 	err     error

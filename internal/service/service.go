@@ -220,5 +220,8 @@ func (s *Service) Backup(ctx context.Context, c Caller, w io.Writer) error {
 	if err := c.need(Admin); err != nil {
 		return err
 	}
+	if err := s.nameDamage(ctx); err != nil {
+		return err
+	}
 	return s.store.Backup(ctx, w)
 }

@@ -9,7 +9,7 @@ import (
 )
 
 func (s *Service) tidyLoop() {
-	tick := time.NewTicker(min(time.Minute, s.config.KeepVersions))
+	tick := time.NewTicker(min(time.Minute, max(s.config.KeepVersions, 100*time.Millisecond)))
 	defer tick.Stop()
 	for {
 		select {
@@ -26,6 +26,8 @@ func (s *Service) tidyLoop() {
 // Tidy frees the versions that no cursor or snapshot can reach any more. The
 // service does so by itself about once a minute.
 func (s *Service) Tidy(ctx context.Context) error {
+	s.log.Debug("clean-up started")
+	defer s.log.Debug("clean-up ended")
 	since := s.now().Add(-s.config.KeepVersions)
 	s.mu.Lock()
 	keep := map[cache.TableID][]uint64{}

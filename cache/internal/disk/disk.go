@@ -5,6 +5,7 @@ package disk
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -23,12 +24,17 @@ type Guard struct {
 	Reserve int64
 	// Free measures the room left on Dir's disk.
 	Free func(dir string) (int64, error)
+	// Log, if set, is told of each step when debugging.
+	Log *slog.Logger
 	// Fault, if set, may fail a step.
 	Fault func(step string) error
 }
 
 // Step announces a durable step.
 func (g *Guard) Step(step string) error {
+	if g.Log != nil {
+		g.Log.Debug("writing", "step", step)
+	}
 	if g.Fault == nil {
 		return nil
 	}
