@@ -90,6 +90,31 @@ func (m model) walk(t *testing.T, r *rand.Rand, v *Version, index int, all []key
 	}
 }
 
+// find asks a Finder for ascending keys, of which some were expected and some of those are skipped.
+func (m model) find(t *testing.T, r *rand.Rand, v *Version) {
+	f := v.Finder()
+	for id, stride := 0, 1+r.IntN(idSpace/300); id < idSpace; {
+		var asked []int
+		var expected [][]byte
+		for n := r.IntN(300); n >= 0 && id < idSpace; n, id = n-1, id+1+r.IntN(stride) {
+			if r.IntN(8) > 0 {
+				expected = append(expected, keyOf(id))
+			}
+			if r.IntN(8) > 0 {
+				asked = append(asked, id)
+			}
+		}
+		f.Expect(expected)
+		for _, id := range asked {
+			want, present := m[id]
+			got, found, err := f.Get(keyOf(id))
+			if check(t, err); found != present || !bytes.Equal(got.Row, want.Row) || got.Hidden != want.Hidden {
+				t.Fatalf("row %d: the finder found %v, present %v", id, found, present)
+			}
+		}
+	}
+}
+
 func (m model) probe(t *testing.T, r *rand.Rand, v *Version) {
 	for index := range v.trees {
 		all := m.inOrder(v.Layout(), index)
@@ -97,6 +122,7 @@ func (m model) probe(t *testing.T, r *rand.Rand, v *Version) {
 			m.walk(t, r, v, index, all)
 		}
 	}
+	m.find(t, r, v)
 	for range 50 {
 		id := r.IntN(idSpace)
 		want, present := m[id]

@@ -54,7 +54,7 @@ func (m *merger) openCached(ctx context.Context) (cachedRows, error) {
 	if err != nil {
 		return nil, errors.Join(err, spool.Discard())
 	}
-	some.rows = m.base.Iter(cache.Range{Hidden: true, Bulk: true})
+	some.rows = m.base.Finder()
 	return some, nil
 }
 
@@ -97,7 +97,8 @@ func (a *allRows) close()     { a.rows.Close() }
 type someRows struct {
 	spool       *cache.Spool
 	keys        *cache.SortedIter
-	rows        *cache.Iter
+	rows        *cache.Finder
+	failure     error
 	entry       cache.Entry
 	taken, more bool
 }
@@ -114,17 +115,19 @@ func (s *someRows) due() []byte {
 
 func (s *someRows) take(key []byte) *cache.Entry {
 	s.taken = s.more && bytes.Equal(s.keys.Key(), key)
-	if !s.rows.Seek(key) || !bytes.Equal(s.rows.Key(), key) {
+	var found bool
+	if s.failure == nil {
+		s.entry, found, s.failure = s.rows.Get(key)
+	}
+	if !found {
 		return nil
 	}
-	s.entry = cache.Entry{Row: s.rows.Row(), Hidden: s.rows.Hidden()}
 	return &s.entry
 }
 
-func (s *someRows) err() error { return errors.Join(s.keys.Err(), s.rows.Err()) }
+func (s *someRows) err() error { return errors.Join(s.keys.Err(), s.failure) }
 
 func (s *someRows) close() {
-	s.rows.Close()
 	s.keys.Close()
 	_ = s.spool.Discard()
 }

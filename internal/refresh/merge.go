@@ -67,16 +67,20 @@ func (m *merger) walk(ctx context.Context) error {
 	}
 	defer cached.close()
 	fetched := winners{shape: m.shape, field: m.Plan.SQL.Field, pieced: m.pieces > 1, sorted: sorted, more: sorted.Next()}
-	more := fetched.next()
+	ahead := readAhead{from: &fetched}
+	if some, ok := cached.(*someRows); ok {
+		ahead.expect = some.rows.Expect
+	}
+	key, row, more := ahead.next()
 	for step := 0; fetched.err == nil; step++ {
 		if step%1024 == 0 && ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 		due := cached.due()
 		switch {
-		case more && (due == nil || bytes.Compare(fetched.key, due) <= 0):
-			err = m.fetched(fetched.key, fetched.row, cached.take(fetched.key))
-			more = fetched.next()
+		case more && (due == nil || bytes.Compare(key, due) <= 0):
+			err = m.fetched(key, row, cached.take(key))
+			key, row, more = ahead.next()
 		case due != nil:
 			if was := cached.take(due); was != nil {
 				err = m.unreturned(due, *was)

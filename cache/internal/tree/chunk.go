@@ -88,6 +88,9 @@ func (c *chunk) dropFirst(n int) {
 	}
 }
 
+// has reports whether there is an entry i, with that key.
+func (c *chunk) has(i int, key []byte) bool { return i < c.len() && bytes.Equal(c.key(i), key) }
+
 // search finds the first entry at or after from whose key is at least key.
 func (c *chunk) search(key []byte, from int) int { return c.searchBetween(key, from, c.len()) }
 
@@ -111,7 +114,7 @@ func overlay(older, newer *chunk, final bool) *chunk {
 		key := newer.key(i)
 		next := older.search(key, at)
 		out.addRange(older, at, next)
-		if at = next; at < older.len() && bytes.Equal(older.key(at), key) {
+		if at = next; older.has(at, key) {
 			at++
 		}
 		if !final || newer.state(i) != Deleted {
@@ -133,28 +136,28 @@ func (c *chunk) encode(dst []byte, n int) []byte {
 
 var errMalformed = errors.New("is malformed")
 
-// decode reads what encode wrote. The chunk shares raw's memory.
-func decode(raw []byte) (*chunk, error) {
+// decode reads what encode wrote, in place of c's entries. They share raw's memory.
+func (c *chunk) decode(raw []byte) error {
 	n, at := binary.Uvarint(raw)
 	if at <= 0 || n == 0 || n > uint64(len(raw)-at)/3 {
-		return nil, errMalformed
+		return errMalformed
 	}
-	c := &chunk{states: raw[at : at+int(n) : at+int(n)], bounds: make([]uint32, 2*n+1)}
+	c.states, c.bounds = raw[at:at+int(n):at+int(n)], slices.Grow(c.bounds[:0], int(2*n+1))[:2*n+1]
 	raw = raw[at+int(n):]
 	var end uint64
 	for i := 1; i < len(c.bounds); i++ {
 		size, width := binary.Uvarint(raw)
 		if width <= 0 || size > uint64(len(raw)) {
-			return nil, errMalformed
+			return errMalformed
 		}
 		raw, end = raw[width:], end+size
 		c.bounds[i] = uint32(end)
 	}
 	if end != uint64(len(raw)) || State(slices.Max(c.states)) > Deleted {
-		return nil, errMalformed
+		return errMalformed
 	}
 	c.data = raw
-	return c, nil
+	return nil
 }
 
 const maxRawBytes = 128 << 20
@@ -174,11 +177,11 @@ var (
 	})
 )
 
-// unpack reads a chunk as it is stored.
-func unpack(stored []byte) (*chunk, error) {
-	raw, err := decoder().DecodeAll(stored, nil)
+// unpack reads a chunk as it is stored. It returns the memory that it used, which is buffer's if that has room.
+func (c *chunk) unpack(stored, buffer []byte) ([]byte, error) {
+	raw, err := decoder().DecodeAll(stored, buffer)
 	if err != nil {
 		return nil, errMalformed
 	}
-	return decode(raw)
+	return raw, c.decode(raw)
 }

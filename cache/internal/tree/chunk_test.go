@@ -15,13 +15,13 @@ func FuzzStoredChunk(f *testing.F) {
 		f.Add(encoder().EncodeAll(c.encode(nil, c.len()), nil))
 	}
 	f.Fuzz(func(t *testing.T, stored []byte) {
-		for _, read := range []func([]byte) (*chunk, error){decode, unpack} {
-			c, err := read(stored)
-			if err != nil {
+		c, again := &chunk{}, &chunk{}
+		unpack := func(stored []byte) error { _, err := c.unpack(stored, nil); return err }
+		for _, read := range []func([]byte) error{c.decode, unpack} {
+			if read(stored) != nil {
 				continue
 			}
-			again, err := decode(c.encode(nil, c.len()))
-			if err != nil || again.len() != c.len() {
+			if err := again.decode(c.encode(nil, c.len())); err != nil || again.len() != c.len() {
 				t.Fatalf("an accepted chunk does not survive being written again: %v", err)
 			}
 			for i := range c.len() {

@@ -111,7 +111,7 @@ func (c *Cursor) Find(key []byte) bool {
 	return c.on(key) && (c.hidden || !c.Hidden())
 }
 
-func (c *Cursor) on(key []byte) bool { return c.at < c.leaf.len() && bytes.Equal(c.Key(), key) }
+func (c *Cursor) on(key []byte) bool { return c.leaf.has(c.at, key) }
 
 // locate enters the leaf whose range has key, or else the very last.
 func (c *Cursor) locate(key []byte, last bool) bool {

@@ -78,13 +78,16 @@ func (p *Pool) get(n name, a admission) *node {
 	return found
 }
 
+// hasRoom reports whether a bulk reader may add a chunk.
+func (p *Pool) hasRoom(size int64) bool { return p.Bytes()+size <= p.limit*3/4 }
+
 // put offers a node, and returns the one to use.
 func (p *Pool) put(n *node, a admission) *node {
 	size := int64(n.memory() + hintBytes*n.len() + nodeBytes)
 	if n.page != nil {
 		size += int64(refBytes * n.len())
 	}
-	if a == never || size > p.limit || a == ifRoom && p.Bytes()+size > p.limit*3/4 {
+	if a == never || size > p.limit || a == ifRoom && !p.hasRoom(size) {
 		return n
 	}
 	if n.page == nil {

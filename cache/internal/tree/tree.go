@@ -29,23 +29,32 @@ func (t *Tree) load(id ID, isPage bool, a admission) (*node, error) {
 	if n := t.pool.get(name{id: id}, a); n != nil {
 		return n, nil
 	}
-	var c *chunk
-	var bad error
-	found, err := t.source(id, func(stored []byte) { c, bad = unpack(stored) })
+	n := &node{name: name{id: id}}
+	err := t.read(id, func(stored []byte) (err error) {
+		if _, err = n.unpack(stored, nil); err == nil && isPage {
+			n.page, err = pageOf(&n.chunk)
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
-	} else if !found {
-		return nil, disk.Damaged("chunk %x is missing", id)
 	}
-	n := &node{name: name{id: id}}
-	if bad == nil && isPage {
-		n.page, bad = pageOf(c)
-	}
-	if bad != nil {
-		return nil, disk.Damaged("chunk %x %v", id, bad)
-	}
-	n.chunk = *c
 	return t.pool.put(n, a), nil
+}
+
+// read lends a stored chunk to parse, whose error means that it is damaged.
+func (t *Tree) read(id ID, parse func(stored []byte) error) error {
+	var bad error
+	found, err := t.source(id, func(stored []byte) { bad = parse(stored) })
+	switch {
+	case err != nil:
+		return err
+	case !found:
+		return missing(id)
+	case bad != nil:
+		return disk.Damaged("chunk %x %v", id, bad)
+	}
+	return nil
 }
 
 var emptyPage = &page{}
