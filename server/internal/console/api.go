@@ -39,7 +39,7 @@ func (v *visit) view(api service.API) *apiView {
 		badge
 	}{
 		{failed, badge{bad, "Last run failed"}},
-		{api.Stale, badge{bad, "Stale"}},
+		{api.Stale && api.Version > 0, badge{bad, "Stale"}},
 		{api.DriftRows > 0, badge{warn, "Drift in " + plural(api.DriftRows, "row", "rows")}},
 		{v.lookbackTooShort(api), badge{warn, "Lookback too short"}},
 		{api.RebuildPending, badge{warn, "Rebuild pending"}},
@@ -76,6 +76,14 @@ func (a *apiView) Labels() []string {
 		return nil
 	}
 	return a.Definition.Labels
+}
+
+// ProbeReach is how far back the probe looks, if that is further than the lookback.
+func (a *apiView) ProbeReach() string {
+	if a.Definition == nil || a.Lookback == nil || durationOf(a.Definition.ProbeLookback).Approx() <= a.Lookback.Approx() {
+		return ""
+	}
+	return a.Definition.ProbeLookback
 }
 
 // name is the API that the path names.

@@ -108,16 +108,15 @@ func (s scale) ticks(at func(float64) place, unit string) (ticks []tick) {
 
 // thin keeps as many of a row of ticks as have room, without repeating a label.
 func thin(ticks []tick) (kept []tick) {
-	const most, mostIfNarrow = 8, 4
-	ticks = slices.CompactFunc(ticks, func(a, b tick) bool { return a.Label == b.Label })
+	const gap, gapIfNarrow = 12, 27
 	for _, t := range ticks {
-		if len(kept) == 0 || t.At-kept[len(kept)-1].At >= 100/most {
+		if n := len(kept); n == 0 || (t.At-kept[n-1].At >= gap && t.Label != kept[n-1].Label) {
 			kept = append(kept, t)
 		}
 	}
 	last := place(-100)
 	for i := range kept {
-		if kept[i].Minor = kept[i].At-last < 96/mostIfNarrow; !kept[i].Minor {
+		if kept[i].Minor = kept[i].At-last < gapIfNarrow; !kept[i].Minor {
 			last = kept[i].At
 		}
 	}

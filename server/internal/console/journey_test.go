@@ -32,8 +32,7 @@ func writeSales(s *apptest.Server, today time.Time, late ...int) {
 func signInByLink(t *testing.T, s *apptest.Server) browser {
 	t.Helper()
 	b := openBrowser(t)
-	b.do(chromedp.Navigate(s.URL + "/login"))
-	b.value(fmt.Sprintf("setTimeout(() => location.assign(%q))", s.URL+"/login?#token="+s.Token)) // which leaves before it has loaded
+	b.value(fmt.Sprintf("setTimeout(() => location.assign(%q))", s.URL+"/login#token="+s.Token)) // Navigate would wait for a page that leaves before it has loaded
 	b.sees("h1", "APIs")
 	return b
 }

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -13,6 +14,7 @@ type lookbackView struct {
 	Options            []lookbackOption
 	Lateness, TradeOff *chart
 	Differs            bool // from the recommended one
+	Probed             bool // the probe reaches as far as is recommended, so there is nothing to apply
 }
 
 type lookbackOption struct {
@@ -24,12 +26,18 @@ func (v *visit) lookback() error {
 	return v.renderTab("lookback", func(a *apiView) (any, error) {
 		advice, err := v.service.Advice(v.caller, a.Name, 1)
 		l := &lookbackView{Advice: advice, Differs: advice.Recommended != nil && !sameDuration(*advice.Recommended, advice.Current)}
+		if reach := a.ProbeReach(); reach != "" && advice.Recommended != nil && !longer(*advice.Recommended, reach) {
+			l.Probed, l.Differs = true, false
+		}
 		for _, c := range advice.Candidates {
 			l.Options = append(l.Options, lookbackOption{c, sameDuration(c.Lookback, advice.Current),
-				advice.Recommended != nil && sameDuration(c.Lookback, *advice.Recommended)})
+				!l.Probed && advice.Recommended != nil && sameDuration(c.Lookback, *advice.Recommended)})
 		}
 		if advice.ObservedChanges > 0 {
-			l.Lateness, l.TradeOff = latenessChart(l.Options, advice.Current), tradeOffChart(l.Options)
+			l.Lateness = latenessChart(l.Options, cmp.Or(a.ProbeReach(), advice.Current))
+			if !l.Probed {
+				l.TradeOff = tradeOffChart(l.Options)
+			}
 		}
 		return l, err
 	})
@@ -43,13 +51,15 @@ func (v *visit) applyLookback() error {
 	return v.done(apiPath(v.name())+"/lookback", "The lookback is now "+advice.Current+", from the next refresh.")
 }
 
-// durationOf reads a duration that the service wrote.
+// durationOf reads a duration that the service has accepted. None is zero.
 func durationOf(text string) period.Duration {
 	d, _ := period.ParseDuration(text)
 	return d
 }
 
 func sameDuration(a, b string) bool { return durationOf(a).Equal(durationOf(b)) }
+
+func longer(a, b string) bool { return durationOf(a).Approx() > durationOf(b).Approx() }
 
 // relevant drops the lookbacks that are longer than any that matters, but for the first.
 func relevant(options []lookbackOption) []lookbackOption {
@@ -61,12 +71,12 @@ func relevant(options []lookbackOption) []lookbackOption {
 	return options
 }
 
-func latenessChart(options []lookbackOption, current string) *chart {
+func latenessChart(options []lookbackOption, reach string) *chart {
 	c := &chart{Title: "How late changes arrive", XTitle: "Lookback needed to catch them", YTitle: "Changed rows"}
 	var columns []column
 	for _, o := range relevant(options) {
-		s := series{"bar", "solid", "Within the current lookback"}
-		if o.Changes > 0 && durationOf(o.Lookback).Approx() > durationOf(current).Approx() {
+		s := series{"bar", "solid", "Within " + reach + ", and caught"}
+		if o.Changes > 0 && longer(o.Lookback, reach) {
 			s = series{"bar", "alarm", "Beyond it"}
 		}
 		columns = append(columns, column{float64(o.Changes), o.Lookback, plural(o.Changes, "change", "changes") + " needed " + o.Lookback, s})

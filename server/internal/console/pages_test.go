@@ -10,15 +10,18 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gin-gonic/gin"
 	"github.com/google/go-cmp/cmp"
 
 	"tideline/internal/apptest"
+	"tideline/internal/config"
 )
 
 const daily = "primary_key: day\ntime_column: day\nlookback: 3d\nbackfill_sql: SELECT CURRENT_DATE AS day, 1 AS sql_secret\n"
@@ -48,8 +51,8 @@ func signIn(t *testing.T, s *apptest.Server, token string) user {
 
 func (u user) do(request, form string, headers ...string) answer {
 	u.t.Helper()
-	method, path, _ := strings.Cut(request, " ")
-	r, err := http.NewRequestWithContext(u.t.Context(), method, u.base+path, strings.NewReader(form))
+	method, target, _ := strings.Cut(request, " ")
+	r, err := http.NewRequestWithContext(u.t.Context(), method, u.base+target, strings.NewReader(form))
 	if err != nil {
 		u.t.Fatal(err)
 	}
@@ -287,4 +290,63 @@ func TestTroubleComesFirstAndSearchFindsLabels(t *testing.T) {
 	admin.do("POST /console/apis/calm/settings", "action=delete&confirm=clam").want(t, http.StatusBadRequest, "nothing was deleted")
 	admin.do("GET /console/apis/clam", "").want(t, http.StatusNotFound, "calm")
 	admin.do("GET /console/nothing", "").want(t, http.StatusNotFound, "no page")
+}
+
+func TestEachKindOfAPIHasAllOfItsPages(t *testing.T) {
+	s := apptest.Start(t, func(c *config.Config) {
+		priced := c.Sources[config.DefaultSource]
+		priced.Weights.Price, priced.Weights.Currency = 5, "EUR"
+		c.Sources[config.DefaultSource] = priced
+	})
+	today := time.Now().UTC()
+	writeSales(s, today)
+	const sales = "primary_key: day\ntime_column: day\nschedule: '@yearly'\nbackfill_sql: SELECT day, sum(amount) AS n FROM sales GROUP BY day\n"
+	kinds := [][3]string{
+		{"tuned", sales + "lookback: auto\nmin_lookback: 1d\n", "tunes itself"},
+		{"hourly", strings.Replace(sales, "SELECT day,", "SELECT day::TIMESTAMP AS day,", 1) + "lookback: 6h\ngrain: hour\ntimezone: Asia/Kolkata\n", "Change the lookback from 6h"},
+		{"probed", sales + "lookback: 1d\nprobe_lookback: 30d\nprobe_sql: SELECT day, count(*) AS n FROM sales WHERE {{ window \"day\" }} GROUP BY day\n", "The probe looks back 30d"},
+		{"child", `backfill_sql: SELECT * FROM {{ ref "hourly" }}`, "no lookback to tune"},
+	}
+	first := `{"as_of": "` + today.AddDate(0, 0, -3).Format(time.RFC3339) + `"}`
+	for _, kind := range kinds[:3] {
+		s.Call("PUT /v1/apis/"+kind[0]+"?run=false", kind[1]).Want(http.StatusCreated)
+		s.Refresh(kind[0], first)
+	}
+	s.Publish(kinds[3][0], kinds[3][1])
+	writeSales(s, today, 12)
+	admin := signIn(t, s, s.Token)
+	for _, kind := range kinds {
+		name := kind[0]
+		for _, ago := range []int{2, 1, 0} {
+			if name != "child" {
+				s.Refresh(name, `{"as_of": "`+today.AddDate(0, 0, -ago).Format(time.RFC3339)+`"}`)
+			}
+		}
+		s.Refresh(name, `{"kind": "verify"}`)
+		for _, tab := range []string{"", "/cost", "/timeline", "/runs", "/lineage", "/settings", "/edit"} {
+			if page := admin.do("GET /console/apis/"+name+tab, "").want(t, http.StatusOK).body; regexp.MustCompile(`NaN|Inf%|ZgotmplZ|%!`).MatchString(page) {
+				t.Errorf("%s%s is misprinted: %s", name, tab, page)
+			}
+		}
+		admin.do("GET /console/apis/"+name+"/lookback", "").want(t, http.StatusOK, kind[2])
+	}
+	admin.do("GET /console/apis/tuned/lookback", "").want(t, http.StatusOK, "How it has moved")
+	admin.do("GET /console/apis/tuned/cost", "").want(t, http.StatusOK, "EUR")
+	admin.do("GET /console/apis/child/lineage", "").want(t, http.StatusOK, "<b>default</b>", "refs hourly")
+	admin.do("GET /", "").want(t, http.StatusOK, "EUR", "Lookback too short")
+}
+
+func TestARunThatTheShrinkGuardStoppedCanBeForced(t *testing.T) {
+	s := apptest.Start(t)
+	s.WriteFile("s.csv", "id", "1", "2", "3")
+	s.Publish("t", "policy: full\nbackfill_sql: SELECT * FROM s")
+	s.WriteFile("s.csv", "id", "1")
+	admin := signIn(t, s, s.Token)
+	ended := func(form string) string {
+		page := admin.do("POST /console/apis/t/runs", form).want(t, http.StatusSeeOther).header.Get("Location")
+		s.Call("GET /v1/runs/"+path.Base(page)+"?wait=true", "").Want(http.StatusOK)
+		return "GET " + page
+	}
+	admin.do(ended("action=refresh"), "").want(t, http.StatusOK, "Failed", "let the rows shrink", `name="force"`)
+	admin.do(ended("action=refresh&force=true"), "").want(t, http.StatusOK, "Succeeded", "1 row<")
 }

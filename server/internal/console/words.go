@@ -103,7 +103,7 @@ func relative(t time.Time) string {
 	case gap < 2*day:
 		length = fmt.Sprintf("%d h", gap/time.Hour)
 	default:
-		length = fmt.Sprintf("%d days", gap/day)
+		length = fmt.Sprintf("%d days", gap.Round(day)/day)
 	}
 	if t.After(time.Now()) {
 		return "in " + length

@@ -2,6 +2,7 @@ package console
 
 import (
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -68,5 +69,16 @@ func TestTheCumulativeChartCountsAuditsAndFailuresAsSpendAlone(t *testing.T) {
 		if got := [2]float64{totals[i].spent, totals[i].full}; got != want {
 			t.Errorf("after run %d: %v, want %v", i, got, want)
 		}
+	}
+}
+
+func TestTheCumulativeChartByDayLeavesRoomForIdleDays(t *testing.T) {
+	day := func(date string, spent float64) costing.Day {
+		return costing.Day{Date: date, Totals: costing.Totals{SpentCU: spent, FullRefreshCU: 30}}
+	}
+	c := cumulativeChart(totalsByDay([]costing.Day{day("2026-01-01", 30), day("2026-01-02", 5), day("2026-01-05", 5)}), "")
+	want := []line{{"0.00,70.00 25.00,40.00 100.00,10.00 ", fullLine.Class}, {"0.00,70.00 25.00,65.00 100.00,60.00 ", spentLine.Class}}
+	if !slices.Equal(c.Lines, want) {
+		t.Errorf("the lines are %v, on the ticks %v", c.Lines, c.YTicks)
 	}
 }
