@@ -30,7 +30,7 @@ paths:
       parameters:
         - {name: endorsement, in: query, schema: {type: string, enum: [promoted, certified, none]}}
         - {name: owner, in: query, description: A token's name., schema: {type: string}}
-        - {name: q, in: query, description: "Text in the name, description or owner, in any case.", schema: {type: string}}
+        - {name: q, in: query, description: "Text in the name, description, owner or labels, in any case.", schema: {type: string}}
       responses:
         "200":
           description: The APIs.
@@ -1096,7 +1096,7 @@ components:
         projection: {$ref: "#/components/schemas/Projection"}
         days: {type: array, items: {$ref: "#/components/schemas/CostDay"}}
         apis: {type: array, items: {type: object}, description: "In the report of all, each API's own report, without its days."}
-        compare_cu: {type: number, description: "What comparisons cost, which is not in spent_cu. Only an admin is told."}
+        compare_cu: {type: number, description: "What comparisons and previews cost, which is not in spent_cu. Only an admin is told."}
 
     Baseline:
       type: object

@@ -318,15 +318,16 @@ func (c *comparer) Query(ctx context.Context, q refresh.Query, sink engine.Sink)
 	if q.Purpose == refresh.Fetch {
 		c.trial.EngineID, *c.trial.Rows = stats.ID, *c.trial.Rows+into.rows
 	}
-	entry := costing.Entry{At: c.service.now(), Purpose: costing.ForCompare, Failed: err != nil, Cost: cost}.Priced(weights)
-	unbooked := c.service.enterComparison(entry)
+	unbooked := c.service.enterTrial(cost, weights, err != nil)
 	if err != nil {
 		return locate(fault.From(err), q.Field)
 	}
 	return unbooked
 }
 
-func (s *Service) enterComparison(entry costing.Entry) error {
+// enterTrial books a query of a comparison or a preview, which belongs to no API.
+func (s *Service) enterTrial(cost costing.Cost, weights costing.Weights, failed bool) error {
+	entry := costing.Entry{At: s.now(), Purpose: costing.ForCompare, Failed: failed, Cost: cost}.Priced(weights)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.commit(func(tx *cache.Tx) error { return s.book(tx, &record{Table: noTable}, entry.At, entry.Totals()) })

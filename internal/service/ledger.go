@@ -18,7 +18,7 @@ import (
 const (
 	// dayPrefix holds the daily totals. They outlive their API, so that the bill for all stays whole.
 	dayPrefix = "ledger/"
-	// noTable stands for the queries that belong to no API: those of comparisons.
+	// noTable stands for the queries that belong to no API: those of comparisons and previews.
 	noTable cache.TableID = 0
 	// keptEntries is how many of an API's queries the ledger lists one by one.
 	keptEntries = 10_000

@@ -128,6 +128,23 @@ func TestAPreviewShowsTheFirstRowsOfAnUnfinishedDefinition(t *testing.T) {
 	same(w, "the rows", len(result.Data), 100)
 	same(w, "the first", string(result.Data[0]), `{"n":499}`)
 	same(w, "truncated", result.Meta.Truncated, true)
+
+	w.exec(createSales, sell(1, 1))
+	scanned, err := w.Preview(w.Context(), boss, queries.Definition{BackfillSQL: salesByDay})
+	w.ok(err)
+	report, err := w.TotalCost(boss, service.Dates{})
+	w.ok(err)
+	same(w, "whether it cost anything", scanned.Meta.Cost.CU > 0, true)
+	same(w, "the CU booked", *report.CompareCU, result.Meta.Cost.CU+scanned.Meta.Cost.CU)
+}
+
+func TestAListIsSearchedByLabelToo(t *testing.T) {
+	w := onDuckDB(t)
+	w.put("a", "policy: full | backfill_sql: SELECT 1 AS n | labels: [finance]")
+	w.put("b", "policy: full | backfill_sql: SELECT 1 AS n")
+	found, err := w.List(boss, service.Filter{Text: "Finance"})
+	w.ok(err)
+	same(w, "the APIs found", len(found), 1)
 }
 
 func TestKeptRowsFollowANewStartGrainOrPolicy(t *testing.T) {

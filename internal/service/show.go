@@ -71,14 +71,14 @@ type Lineage struct {
 type Filter struct {
 	Endorsement string // promoted, certified or none
 	Owner       string
-	Text        string // in the name, description or owner
+	Text        string // in the name, description, owner or labels
 }
 
 func (f Filter) matches(rec *record) bool {
 	def := &rec.Definition
 	endorsed := f.Endorsement == "" || strings.EqualFold(f.Endorsement, def.Endorsement) ||
 		(def.Endorsement == "" && strings.EqualFold(f.Endorsement, "none"))
-	text := strings.ToLower(rec.Name + "\n" + def.Description + "\n" + rec.Owner)
+	text := strings.ToLower(strings.Join(append([]string{rec.Name, def.Description, rec.Owner}, def.Labels...), "\n"))
 	return endorsed && (f.Owner == "" || f.Owner == rec.Owner) && strings.Contains(text, strings.ToLower(f.Text))
 }
 

@@ -162,11 +162,12 @@ func (s *Service) Preview(ctx context.Context, c Caller, def queries.Definition)
 	}
 	limited := fmt.Sprintf("SELECT * FROM (%s\n) AS tideline LIMIT %d", sqltext.Trim(rows.Meta.SQL), mostPreviewRows+1)
 	stats, err := s.briefly(ctx, src.Engine, src.slots, engine.Query{SQL: limited, Zone: spec.Zone}, quiet{rows})
+	rows.Meta.Cost = new(src.Weights.Cost(stats))
+	unbooked := s.enterTrial(*rows.Meta.Cost, src.Weights, err != nil)
 	if err != nil {
 		return Result{}, locate(fault.From(err), spec.Backfill.Field)
 	}
-	rows.Meta.Cost = new(src.Weights.Cost(stats))
-	return rows.Result, nil
+	return rows.Result, unbooked
 }
 
 // previewStart reads a start that may be half typed; one that is not valid is no bound.
