@@ -18,6 +18,7 @@ const (
 	timed       = "time_column: day, "
 	plain       = "backfill_sql: SELECT 1, "
 	windowed    = `backfill_sql: 'SELECT {{ window "day" }}', `
+	onward      = `backfill_sql: 'SELECT day >= {{ sqlDate .Start }}', `
 	plainRecent = "incremental_sql: SELECT 2, "
 	probed      = `probe_sql: 'SELECT {{ window "day" }}', `
 	child       = `backfill_sql: 'FROM {{ ref "parent" }}', `
@@ -143,6 +144,10 @@ func TestFieldsThatDoNotFitTogetherAreRefused(t *testing.T) {
 		{keyed + windowed + "policy: replace_window", "time_column", "replace_window"},
 		{keyed + plain + timed + plainRecent + "policy: replace_window", "incremental_sql", "windowed"},
 		{plain + `policy: append, incremental_sql: '{{ window "d" }}'`, "time_column", "adds again"},
+		{onward + "policy: append", "backfill_sql", "window's end"},
+		{windowed + `policy: append, incremental_sql: '{{ sqlDate .Start }} {{ sqlDate .Now }}'`, "incremental_sql", "window's end"},
+		{onward + "policy: full, batch: 7d, start: 1y", "batch", "window's end"},
+		{keyed + windowed + `batch: 7d, start: 1y, incremental_sql: '{{ sqlDate .Start }}'`, "batch", "window's end"},
 		{plain + "policy: append, audit: '@daily'", "audit", "past results"},
 		{keyed + windowed + "retention: 1y", "time_column", "retention"},
 		{keyed + windowed + "time_format: millis", "time_column", "time_format"},
@@ -213,6 +218,42 @@ func TestWarnings(t *testing.T) {
 		}
 		if got := strings.Join(codes, " "); got != want {
 			t.Errorf("%s: %q, want %q", fields, got, want)
+		}
+	}
+}
+
+func TestSQLWithNoEndIsFineWhereNoRowCanComeTwice(t *testing.T) {
+	for _, fields := range []string{keyed, timed + "policy: append", keyed + timed + "batch: 7d, start: 1y"} {
+		mustCompile(t, onward+fields)
+	}
+}
+
+func TestGroupingByALongerPeriodThanTheGrainIsWarnedOf(t *testing.T) {
+	const inWindow = ` FROM t WHERE {{ window "d" }} GROUP BY 1`
+	for _, c := range []struct{ fields, sql, want string }{
+		{"", `SELECT date_trunc('month', d) AS m, sum(v)` + inWindow, "grain: month and time_column: m"},
+		{"", `SELECT CAST(DATE_TRUNC('Week', CAST(d AS DATE)) AS DATE) "M"` + inWindow, "grain: week"},
+		{"grain: month", `SELECT date_trunc('quarter', d)::DATE m` + inWindow, "grain: year"},
+		{"grain: hour", `SELECT date_trunc('day', d) m` + inWindow, "grain: day"},
+		{"grain: week", `SELECT date_trunc('month', d) m` + inWindow, "grain: month"},
+		{"time_column: m", `SELECT date_trunc('year', d) m, sum(v) FROM t GROUP BY 1`, "grain: year"},
+		{"", `SELECT date_trunc('day', d) m` + inWindow, ""},
+		{"grain: month", `SELECT date_trunc('month', d) m` + inWindow, ""},
+		{"policy: full", `SELECT date_trunc('month', d) m FROM t GROUP BY 1`, ""},
+		{"time_column: d", `SELECT d, date_trunc('month', joined) m` + inWindow, ""},
+		{"", `SELECT m, date_trunc('month', d) other -- date_trunc('month', d) m,` + "\n" + inWindow, ""},
+		{"", `SELECT date_trunc('month', d) m FROM t WHERE {{ window "d" "month" }} GROUP BY 1`, ""},
+		{"", `SELECT date_trunc('month', d) m FROM t WHERE d >= date_trunc('month', {{ sqlDate .Start }}) GROUP BY 1`, ""},
+		{"", `SELECT m FROM t WHERE {{ window "d" }} AND e > date_trunc('year', now()) GROUP BY m, d`, ""},
+	} {
+		var got string
+		for _, w := range mustCompile(t, fmt.Sprintf("primary_key: m, lookback: 3d, backfill_sql: %q, %s", c.sql, c.fields)).Warnings {
+			if w.Code == "grain_too_fine" {
+				got = w.Message
+			}
+		}
+		if (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
+			t.Errorf("%s, %s: warned %q, want %q", c.fields, c.sql, got, c.want)
 		}
 	}
 }

@@ -21,6 +21,7 @@ func (s *Spec) checkTogether() error {
 		ignored  = func(name string) bool { return slices.ContainsFunc(d.IgnoreColumns, sameName(name)) }
 		policy   = "policy " + string(s.Policy)
 		addTime  = "Set time_column to the result's column of dates or times."
+		addEnd   = "Bound it with .End too, as {{ window \"column\" }} does, or set time_column."
 		addKey   = "Set primary_key to the columns that identify a row."
 		addAuto  = "Set lookback: auto, or remove it."
 		windowed = "In place of its fixed dates, " + windowEdit + "; or remove incremental_sql and set time_column."
@@ -54,6 +55,10 @@ func (s *Spec) checkTogether() error {
 		{s.Policy == ReplaceWindow && plain, "incremental_sql", "it is plain, and " + policy + " needs windowed SQL to know what it may delete", windowed},
 		{s.Policy == Append && !plain && !s.Backfill.Windowed && !timed, "time_column",
 			"it is missing, so plain backfill_sql would load periods that append then adds again", addTime},
+		{s.Policy == Append && !plain && !timed && s.Backfill.endless, "backfill_sql",
+			"it does not stop at the window's end, so append would add the later rows again", addEnd},
+		{s.Policy == Append && !plain && !timed && s.Incremental.endless, "incremental_sql",
+			"it does not stop at the window's end, so append would add the later rows again", addEnd},
 		{s.Policy == Append && plain && s.Audit != nil, "audit",
 			"with plain SQL, " + policy + " keeps past results that the source cannot give again", "Remove audit."},
 
@@ -64,6 +69,8 @@ func (s *Spec) checkTogether() error {
 		{s.Batch != nil && d.Start == "", "start", "it is missing, and batch needs it", fieldHint("start")},
 		{s.Batch != nil && !s.Backfill.Windowed && !timed, "batch", "plain backfill_sql cannot be read in pieces without a time_column",
 			"Set time_column, or in backfill_sql " + windowEdit + "."},
+		{s.Batch != nil && !timed && (s.Backfill.endless || (s.Incremental != nil && s.Incremental.endless)), "batch",
+			"the SQL does not stop at the window's end, so each piece would return the rows of the later ones too", addEnd},
 		{d.Audit != nil && d.Audit.Slice != "" && d.Audit.Slice != wholeSlice && !timed, "time_column",
 			"it is missing, and an audit of a slice needs it", addTime + " Or audit everything, with slice: all."},
 
@@ -117,5 +124,5 @@ func (s *Spec) warnings() (warnings []fault.Warning) {
 		warnings = append(warnings, fault.Warn("refreshed_twice",
 			"%s is refreshed whenever a parent changes, so its schedule refreshes it twice. Remove schedule, unless its SQL depends on the time.", s.Name))
 	}
-	return warnings
+	return append(warnings, s.groupingWarnings()...)
 }

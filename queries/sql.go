@@ -20,6 +20,7 @@ type SQL struct {
 	template *templates.Template
 	params   templates.Params // less the window and the clock
 	sample   string           // the text for a typical window
+	endless  bool             // it follows the window's start, but not its end
 }
 
 // Render gives the text for a window. It fails with template_error or too_large.
@@ -44,6 +45,11 @@ func (s *Spec) newSQL(field string, t *templates.Template, incremental bool) (*S
 		}
 	}
 	q.Windowed, q.sample = texts[0] != texts[1], texts[1]
+	if !q.Windowed {
+		return q, nil
+	}
+	longer, err := q.Render(period.Range{Start: s.Grain.Floor(asOf), End: s.Grain.Next(asOf.AddDate(1, 7, 4).Add(5 * time.Hour))}, asOf)
+	q.endless = err == nil && longer == q.sample
 	return q, nil
 }
 
