@@ -15,6 +15,9 @@ func (p *Plan) backfill(r Request) {
 		p.Window.End = later(p.Window.Start, p.settled(r.Lookback))
 		p.Next.End = p.Window.End
 	}
+	if p.Next.Start.After(p.AsOf) {
+		p.warn("start_in_future", "The definition's start, %s, is after as_of, so no run reads a row until then.", stamp(p.Next.Start))
+	}
 	p.readWhole()
 	p.Replace, p.ReplaceAll = true, true
 	if spec.Probe != nil {

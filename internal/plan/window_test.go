@@ -52,6 +52,8 @@ func TestEachPolicyAndKindOfSQLGetsItsPlan(t *testing.T) {
 			"..2026-01-10", "..2026-01-10", "backfill_sql bounded whole replace all"},
 		{"backfill from a start", keyed + windowedSQL + "start: 1w\ngrain: week", []string{first},
 			"2025-12-29..2026-01-12", "2025-12-29..2026-01-12", "backfill_sql bounded whole replace all"},
+		{"backfill before its start", keyed + windowedSQL + "start: 2062-01-01", []string{first},
+			"2026-01-10..2026-01-10", "2026-01-10..2026-01-10", "backfill_sql bounded whole replace all start_in_future"},
 		{"backfill within retention", keyed + windowedSQL + start + "retention: 4d", []string{first},
 			"2026-01-05..2026-01-10", "2026-01-05..2026-01-10", "backfill_sql bounded whole replace all expire=2026-01-05"},
 		{"plain backfill, sent as it is", keyed + plainSQL, []string{first},
