@@ -222,3 +222,15 @@ func TestSnapshotsKeepEachLoadOrEachPeriodsLast(t *testing.T) {
 	w.wantRows("months?snapshot=2026-04-07&select=day", "29")
 	w.wantRows("trend?select=loads,days", "2,39")
 }
+
+func TestAChildAddedLaterKeepsTheSnapshotsOfItsParentsReplay(t *testing.T) {
+	w := onDuckDB(t, clockAt("2026-04-09T00:00:00Z").drives)
+	w.put("stock", "policy: full | primary_key: k | backfill_sql: SELECT 1 AS k, {{ .Now.Day }} AS day")
+	w.refresh("stock", march(5))
+	w.put("kept", `primary_key: k | snapshots: {every: day, keep: 9} | backfill_sql: SELECT * FROM {{ ref "stock" }}`)
+	w.refresh("kept", "")
+	w.refresh("stock", march(6))
+	w.refresh("stock", march(7))
+	w.wantRows("kept?snapshot=all&select=day", "5 6 7")
+	w.wantRows("kept?snapshot=2026-03-06&select=day", "6")
+}

@@ -46,7 +46,7 @@ func (s *Service) advance(rec *record, st *step, done map[*api]*staged) {
 	if p.Kind == plan.Backfill {
 		rec.RebuildPending, rec.Added, rec.AuditedFrom = false, 0, time.Time{}
 	}
-	rec.Inputs, rec.LastAsOf, rec.RefreshedAt = st.inputs, later(p.AsOf, rec.LastAsOf).UTC(), now
+	rec.Inputs, rec.LastAsOf, rec.RefreshedAt = st.inputs, s.loadedAsOf(rec, st, done).UTC(), now
 	rec.Resume, rec.Failures = nil, 0
 	s.followCoverage(rec, done)
 	rec.Retired = rec.retiredSince(now.Add(-s.config.KeepVersions))
@@ -56,6 +56,20 @@ func (s *Service) advance(rec *record, st *step, done map[*api]*staged) {
 		rec.Inherited = queries.General
 	}
 	rec.OverdueAt = overdue(st.spec.Schedule, rec.NextRunAt, now.Sub(st.run.CreatedAt))
+}
+
+// loadedAsOf dates a load. The first of an API on refs is as old as its parents'
+// rows: dated today, it would hold back the clock of every later step while a
+// parent replays history, and their snapshots would replace one another. s.mu is held.
+func (s *Service) loadedAsOf(rec *record, st *step, done map[*api]*staged) time.Time {
+	if len(rec.Refs) == 0 || st.request.AsOfGiven || !rec.LastAsOf.IsZero() {
+		return later(st.plan.AsOf, rec.LastAsOf)
+	}
+	var latest time.Time
+	for _, parent := range s.parents(rec) {
+		latest = later(latest, upcoming(parent, done).LastAsOf)
+	}
+	return latest
 }
 
 // finish ends a task. One transaction publishes every step's rows, moves its

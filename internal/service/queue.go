@@ -84,7 +84,11 @@ func (a *api) idle() error {
 	switch {
 	case t != nil:
 		run := t.steps[0].run
-		err := fault.New(fault.RunInProgress, "%s is in the run %s of %s, which has not ended", a.rec.Name, run.ID, run.API).
+		whose := "its run " + run.ID
+		if run.API != a.rec.Name {
+			whose = "the run " + run.ID + " of " + run.API
+		}
+		err := fault.New(fault.RunInProgress, "%s is in %s, which has not ended", a.rec.Name, whose).
 			WithHint("Wait for it, or stop it with: tideline cancel %s", run.ID)
 		err.Details.Run = run.ID
 		return err
