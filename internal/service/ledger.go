@@ -98,16 +98,20 @@ func (s *Service) enterRun(tx *cache.Tx, rec *record, o outcome) error {
 	b, run := &rec.Books, o.run
 	b.Ended = counted(b.Ended, run)
 	var added costing.Totals
+	spent := run.Cost
+	if o.fetched.CU > spent.CU {
+		spent = o.fetched // a resumed backfill did not save the pieces that an earlier run paid for
+	}
 	if o.result != nil {
 		b.Account, added = b.Account.Record(costing.Run{
 			ID: run.ID, Kind: string(run.Kind), AsOf: run.AsOf, Ended: *run.EndedAt,
 			Refresh: !run.Kind.Audit(), Backfill: run.Kind == plan.Backfill, Whole: o.plan.Whole,
-			Fetched: o.fetched, Spent: run.Cost, Weights: s.weights(rec.Definition, len(rec.Refs)),
+			Fetched: o.fetched, Spent: spent, Weights: s.weights(rec.Definition, len(rec.Refs)),
 		})
 	}
 	var saved float64
 	if added.Refreshes > added.UnknownRefreshes {
-		saved, run.Warnings = added.FullRefreshCU-run.Cost.CU, append(run.Warnings, b.Account.NotCheaper()...)
+		saved, run.Warnings = added.FullRefreshCU-spent.CU, append(run.Warnings, b.Account.NotCheaper()...)
 	}
 	if added.Refreshes > 0 {
 		if err := s.book(tx, rec, *run.EndedAt, added); err != nil {

@@ -107,6 +107,9 @@ func TestABatchResumesWithItsFinishedPiecesAndItsFirstClock(t *testing.T) {
 	same(w, "its as_of", run.AsOf.Day(), 10)
 	w.wantCounts(run, refresh.Counts{Read: 4, Inserted: 4})
 	w.wantSource("t", salesByDay)
+	report, err := w.Cost(boss, "t", service.Dates{})
+	w.ok(err)
+	same(w, "the saving of a backfill that was paid for in parts", *report.LastSaving, 0)
 }
 
 func TestAnEditOrAFaultInTheDataDiscardsFinishedPieces(t *testing.T) {
