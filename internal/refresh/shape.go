@@ -34,6 +34,10 @@ func Bind(spec *queries.Spec, columns []table.Column) (*Shape, error) {
 	def := spec.Definition
 	s := &Shape{numbered: len(def.PrimaryKey) == 0, style: spec.Style}
 	key := def.PrimaryKey
+	if s.numbered && len(spec.Refs) > 0 && table.Find(columns, IDColumn) != absent {
+		// SELECT * from a parent without a key brings its row numbers, which serve as they are.
+		s.numbered, key = false, []string{IDColumn}
+	}
 	if s.numbered {
 		key = []string{IDColumn}
 		if table.Find(columns, IDColumn) != absent {

@@ -234,3 +234,16 @@ func TestAChildAddedLaterKeepsTheSnapshotsOfItsParentsReplay(t *testing.T) {
 	w.wantRows("kept?snapshot=all&select=day", "5 6 7")
 	w.wantRows("kept?snapshot=2026-03-06&select=day", "6")
 }
+
+func TestAChildCanSelectAllOfAParentWithoutAKey(t *testing.T) {
+	w := onDuckDB(t, clockAt("2026-04-09T00:00:00Z").drives)
+	const copied = `backfill_sql: SELECT * FROM {{ ref "log" }} WHERE day <> 6`
+	w.put("log", "policy: append | backfill_sql: SELECT {{ .Now.Day }} AS day")
+	w.put("copy", copied)
+	for day := 5; day <= 7; day++ {
+		w.refresh("log", march(day))
+	}
+	w.wantRows("copy?select=_id,day", "1,5 3,7")
+	w.put("copy", copied+" AND true", false)
+	w.wantRows("copy?select=_id,day", "1,5 3,7")
+}

@@ -62,7 +62,7 @@ func (e *edit) keepRows(meaning []string) (err error) {
 	}
 	stored := e.base.Layout()
 	old := stored.Columns
-	if len(e.spec.Definition.PrimaryKey) == 0 && old[0].Name == refresh.IDColumn {
+	if len(e.spec.Definition.PrimaryKey) == 0 && old[0].Name == refresh.IDColumn && table.Find(e.checked.returned, refresh.IDColumn) < 0 {
 		old = old[1:]
 	}
 	columns := slices.Clone(old)
