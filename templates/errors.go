@@ -92,7 +92,11 @@ func (t *Template) explainRun(err error, vars Vars) error {
 		e.Code = fault.TooLarge
 		return e
 	case errors.Is(err, errEndless):
-		hint = "Make its loops and values smaller, or let the SQL do that work. Rendered SQL can have 1,000,000 characters."
+		e := t.errorAt(line, message, "Make its loops and values smaller, or let the SQL do that work. Rendered SQL can have 1,000,000 characters.")
+		if errors.Is(err, errLargeValue) {
+			e.Code = fault.TooLarge
+		}
+		return e
 	case key != nil:
 		message, hint = fmt.Sprintf("there is no variable %.60q", key[1]), "Add it under vars."
 		if len(vars) > 0 {

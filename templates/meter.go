@@ -24,6 +24,8 @@ const (
 
 var errEndless = errors.New("the template loops or expands past its limits")
 
+var errLargeValue = endless("a value of more than %d bytes", maxValueBytes)
+
 func endless(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", errEndless, fmt.Sprintf(format, args...))
 }
@@ -92,7 +94,7 @@ func (s *sizer) add(v reflect.Value, depth int) {
 	}
 	switch {
 	case s.bytes > maxValueBytes+itemBytes:
-		s.err = endless("a value of more than %d bytes", maxValueBytes)
+		s.err = errLargeValue
 	case depth > maxValueDepth:
 		s.err = endless("a value that holds itself, or is nested more than %d deep", maxValueDepth)
 	case v.Kind() == reflect.Slice:
@@ -158,7 +160,7 @@ func (m *meter) admit(name string, args []any) error {
 	}
 	bytes, work := predict(name, args)
 	if bytes > maxValueBytes {
-		return endless("a value of more than %d bytes", maxValueBytes)
+		return errLargeValue
 	}
 	return m.spend(size + int(min(work, maxTotalBytes)))
 }

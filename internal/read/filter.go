@@ -157,7 +157,8 @@ func (r reader) list(operand string) ([]table.Value, error) {
 	var values []table.Value
 	for more := list != ""; more; {
 		if len(values) == maxInValues {
-			return nil, r.bad("the in list on %q has more than 1,000 values", r.column.Name).WithHint("Split it over several requests.")
+			return nil, fault.New(fault.TooLarge, "the in list on %q has more than 1,000 values", r.column.Name).
+				WithField(r.column.Name).WithHint("Split it over several requests.")
 		}
 		var next item
 		if len(r.column.Type.Fields) > 0 && !strings.HasPrefix(list, `"`) {

@@ -120,7 +120,7 @@ func TestABadRequestIsNamedAndItsRemedyGiven(t *testing.T) {
 		{"id=in.1,2", fault.BadValue, "id", "in.(a,b"},
 		{`tag=in.("a"b)`, fault.BadValue, "tag", "not a list"},
 		{"path=in.([1)", fault.BadValue, "path", "not a list"},
-		{"id=in.(1" + strings.Repeat(",1", 1000) + ")", fault.BadValue, "id", "1,000"},
+		{"id=in.(1" + strings.Repeat(",1", 1000) + ")", fault.TooLarge, "id", "1,000"},
 		{strings.Repeat("id=neq.1&", 1001), fault.BadRequest, "id", "1000 filters"},
 		{"tag=eq.100%", fault.BadRequest, "tag", "%25"},
 		{"limit=0", fault.BadRequest, "limit", "10000"},
