@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"sync"
 
+	"tideline/cache/internal/pace"
 	"tideline/cache/internal/tree"
 )
 
@@ -55,6 +56,9 @@ func (f *Finder) Expect(keys [][]byte) {
 	}
 	f.ahead = f.all
 	n := min(len(f.scouts), len(keys)/leastScouted)
+	for n > 1 && !pace.MayHelp(n-2) {
+		n--
+	}
 	var others sync.WaitGroup
 	for i := n - 1; i >= 0; i-- {
 		s, share := &f.scouts[i], f.all[i*len(keys)/n:(i+1)*len(keys)/n]

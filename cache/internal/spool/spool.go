@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"tideline/cache/internal/disk"
+	"tideline/cache/internal/pace"
 	"tideline/internal/fault"
 )
 
@@ -92,7 +93,11 @@ func (s *Spool) spill() {
 	if s.filling.data == nil && full.bytes() >= s.limit {
 		s.filling.data, s.filling.slots = make([]byte, 0, len(full.data)+blockBytes), make([]slot, 0, cap(full.slots))
 	}
-	go func() { done <- s.write(full) }()
+	if pace.MayHelp(0) {
+		go func() { done <- s.write(full) }()
+	} else {
+		done <- s.write(full)
+	}
 }
 
 func (s *Spool) wait() error {

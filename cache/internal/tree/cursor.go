@@ -1,6 +1,10 @@
 package tree
 
-import "bytes"
+import (
+	"bytes"
+
+	"tideline/cache/internal/pace"
+)
 
 // Span is what a cursor visits.
 type Span struct {
@@ -31,6 +35,9 @@ type Cursor struct {
 // Cursor returns a cursor that stands before the span's first entry.
 func (t *Tree) Cursor(s Span) Cursor {
 	c := Cursor{tree: t, from: s.From, to: s.To, step: 1, hidden: s.Hidden, bulk: s.Bulk}
+	if !s.Bulk {
+		pace.NoteRead()
+	}
 	if s.Reverse {
 		c.step = -1
 	}

@@ -4,6 +4,8 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+
+	"tideline/cache/internal/pace"
 )
 
 // Sink stores chunks. Its methods are called from several goroutines at once.
@@ -18,11 +20,13 @@ type Sink interface {
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// Writer compresses and stores chunks in the background.
+// Writer compresses and stores chunks, in the background as far as readers can spare the cores.
 type Writer struct {
 	sink    Sink
 	jobs    chan job
 	workers sync.WaitGroup
+	queued  atomic.Int32 // jobs that the workers have not finished
+	stored  []byte       // for the jobs that write does itself
 	failure atomic.Pointer[error]
 }
 
@@ -36,6 +40,12 @@ func NewWriter(sink Sink) *Writer { return &Writer{sink: sink} }
 
 // write queues the first n entries of c as a new chunk.
 func (w *Writer) write(c *chunk, n int) ID {
+	j := job{id: w.sink.NewID(), raw: buffers.Get().(*[]byte)}
+	*j.raw = c.encode((*j.raw)[:0], n)
+	if !pace.MayHelp(int(w.queued.Load())) {
+		w.stored = w.do(j, w.stored)
+		return j.id
+	}
 	if w.jobs == nil {
 		jobs := make(chan job, 16)
 		w.jobs = jobs
@@ -44,8 +54,7 @@ func (w *Writer) write(c *chunk, n int) ID {
 			w.workers.Go(func() { w.work(jobs) })
 		}
 	}
-	j := job{id: w.sink.NewID(), raw: buffers.Get().(*[]byte)}
-	*j.raw = c.encode((*j.raw)[:0], n)
+	w.queued.Add(1)
 	w.jobs <- j
 	return j.id
 }
@@ -53,12 +62,19 @@ func (w *Writer) write(c *chunk, n int) ID {
 func (w *Writer) work(jobs <-chan job) {
 	var stored []byte
 	for j := range jobs {
-		if w.err() == nil {
-			stored = encoder().EncodeAll(*j.raw, stored[:0])
-			w.fail(w.sink.Store(j.id, stored))
-		}
-		buffers.Put(j.raw)
+		stored = w.do(j, stored)
+		w.queued.Add(-1)
 	}
+}
+
+// do compresses into buffer, and returns it for the next job.
+func (w *Writer) do(j job, buffer []byte) []byte {
+	if w.err() == nil {
+		buffer = encoder().EncodeAll(*j.raw, buffer[:0])
+		w.fail(w.sink.Store(j.id, buffer))
+	}
+	buffers.Put(j.raw)
+	return buffer
 }
 
 // fail keeps the first error. Nothing is stored after it.
