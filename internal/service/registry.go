@@ -1,7 +1,9 @@
 package service
 
 import (
+	"cmp"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -26,12 +28,42 @@ func compileLater(def queries.Definition) func() (*queries.Spec, error) {
 	return sync.OnceValues(func() (*queries.Spec, error) { return queries.Compile(def) })
 }
 
+// loadAPIs decodes the records on all cores, since with many APIs that is most of a start.
 func (s *Service) loadAPIs() error {
-	return scan(s.store, cache.Span{Prefix: apiPrefix}, func(rec *record) bool {
-		s.register(&api{name: rec.Name, rec: *rec, spec: compileLater(rec.Definition)})
-		s.untidy[rec.Table] = s.now()
-		return true
+	const backlog = 256
+	type stored struct {
+		key  string
+		data []byte
+	}
+	records, failures := make(chan stored, backlog), make([]error, runtime.GOMAXPROCS(0))
+	var decoders sync.WaitGroup
+	for i := range failures {
+		decoders.Go(func() {
+			for r := range records {
+				failures[i] = cmp.Or(failures[i], s.loadAPI(r.key, r.data))
+			}
+		})
+	}
+	err := s.store.Scan(cache.Span{Prefix: apiPrefix}, func(key string, data []byte) (bool, error) {
+		records <- stored{key, data}
+		return true, nil
 	})
+	close(records)
+	decoders.Wait()
+	return cmp.Or(err, cmp.Or(failures...))
+}
+
+func (s *Service) loadAPI(key string, data []byte) error {
+	rec, err := decode[record](key, data)
+	if err != nil {
+		return err
+	}
+	a := &api{name: rec.Name, rec: *rec, spec: compileLater(rec.Definition)}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.register(a)
+	s.untidy[rec.Table] = s.now()
+	return nil
 }
 
 func (s *Service) register(a *api) {
