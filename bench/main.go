@@ -83,6 +83,7 @@ func run() (status int) {
 	flag.StringVar(&b.trino, "trino", os.Getenv("TIDELINE_TEST_TRINO"), "the `URL` of a Trino with an iceberg catalog, as scripts/trino.sh prints it")
 	flag.StringVar(&b.datasette, "datasette", filepath.Join(cache, "tideline", "datasette"), "the `folder` that Datasette is installed in")
 	flag.StringVar(&b.profiles, "profile", "", "write CPU profiles to this `folder`, which slows Tideline's side")
+	flag.StringVar(&b.binary, "binary", "", "the absolute `path` of a tideline to serve with (default one built from this tree)")
 	flag.Parse()
 	if *quick {
 		b.scale = quickScale

@@ -42,12 +42,8 @@ var (
 
 // number keeps three digits.
 func number(v float64) string {
-	suffix := ""
-	if v >= 1000 {
-		v, suffix = v/1000, "k"
-	}
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(v, 'g', 3, 64), 64)
-	return strconv.FormatFloat(rounded, 'f', -1, 64) + suffix
+	return strconv.FormatFloat(rounded, 'f', -1, 64)
 }
 
 // format gives the median, and the range if there were several rounds.
