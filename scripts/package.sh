@@ -25,7 +25,7 @@ trap 'rm -rf "$work"' EXIT
 stage=$work/$name
 mkdir -p "$stage/completions" "$stage/examples"
 
-go build -ldflags "-s -w -X tideline/internal/cli.version=$version" -o "$stage/tideline" ./cmd/tideline
+go build -buildvcs=auto -ldflags "-s -w -X tideline/internal/cli.version=$version" -o "$stage/tideline" ./cmd/tideline
 "$stage/tideline" completion bash >"$stage/completions/tideline.bash"
 "$stage/tideline" completion zsh >"$stage/completions/_tideline"
 "$stage/tideline" completion fish >"$stage/completions/tideline.fish"
