@@ -24,3 +24,21 @@ func TestTheManualHasEveryFieldAndAValidExample(t *testing.T) {
 		t.Errorf("the example: %+v, %v", s, err)
 	}
 }
+
+func TestTheGuidesDefinitionsAreValid(t *testing.T) {
+	for _, name := range []string{"../README.md", "../docs/policies.md", "../docs/runs.md", "../docs/chains.md"} {
+		page, err := os.ReadFile(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1)
+		if len(examples) == 0 {
+			t.Errorf("%s has no definition", name)
+		}
+		for _, example := range examples {
+			if s, err := Compile(mustParse(t, string(example[1]))); err != nil || len(s.Warnings) > 0 {
+				t.Errorf("%s:\n%s%+v, %v", name, example[1], s, err)
+			}
+		}
+	}
+}

@@ -68,6 +68,11 @@ func TestTheTutorialAndThenTheCommandLinesExamplesRun(t *testing.T) {
 	doctest.Shell{}.Run(t, both)
 }
 
+func TestTheReadmeRunsAsWritten(t *testing.T) {
+	t.Parallel()
+	doctest.Shell{}.Run(t, "../../README.md")
+}
+
 func TestTheExamplesOfReadingRun(t *testing.T) {
 	t.Parallel()
 	server := withOrders(t)
