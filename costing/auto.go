@@ -88,7 +88,7 @@ func (f *FollowUp) Then(next *FollowUp) *FollowUp {
 	case next == nil || !next.Repair:
 		return f
 	}
-	return &FollowUp{Repair: true, Range: period.Range{Start: earliest(f.Range.Start, next.Range.Start), End: latest(f.Range.End, next.Range.End)}}
+	return &FollowUp{Repair: true, Range: period.Range{Start: period.Earlier(f.Range.Start, next.Range.Start), End: period.Later(f.Range.End, next.Range.End)}}
 }
 
 func (l Limits) clamp(s Setting, periods int) int {
@@ -140,10 +140,10 @@ func (a Auto) Step(e Evidence, s Setting, l Limits, o Outcome) (Auto, *FollowUp)
 	if a.HoldUntil.IsZero() {
 		a.HoldUntil, a.NextSpot, a.Swept = after(holdSteps), after(spotSteps), settled
 	}
-	a.Swept = latest(a.Swept, e.Model.first(s)).In(s.Covered.Location())
+	a.Swept = period.Later(a.Swept, e.Model.first(s)).In(s.Covered.Location())
 	a.SavedCU += o.SavedCU
 	if r := o.Reading; !r.Range.Start.After(a.Swept) {
-		a.Swept = latest(a.Swept, r.Range.Intersect(period.Range{End: settled}).End)
+		a.Swept = period.Later(a.Swept, r.Range.Intersect(period.Range{End: settled}).End)
 	}
 	move := func(to int, reason string, args ...any) {
 		if to = l.clamp(s, to); to != a.Periods {
@@ -168,7 +168,7 @@ func (a Auto) Step(e Evidence, s Setting, l Limits, o Outcome) (Auto, *FollowUp)
 	switch mend := o.Finding.Unmended; {
 	case mend != nil && o.Own && !unread.Empty():
 		// The audit was a sample: the periods around it are likely wrong too.
-		return a, &FollowUp{Repair: true, Range: period.Range{Start: earliest(mend.Start, unread.Start), End: latest(mend.End, unread.End)}}
+		return a, &FollowUp{Repair: true, Range: period.Range{Start: period.Earlier(mend.Start, unread.Start), End: period.Later(mend.End, unread.End)}}
 	case mend != nil:
 		return a, &FollowUp{Repair: true, Range: *mend}
 	case o.Reading.Kind != Refreshed:
@@ -184,7 +184,7 @@ func (a Auto) audit(m Model, s Setting, l Limits, settled, window time.Time) (Au
 	if spot {
 		due.Start = g.Add(window, -spotAge)
 		due.End = g.Next(due.Start)
-		if s.Covered.Before(a.NextSpot) || due.Start.Before(latest(settled, a.Swept)) {
+		if s.Covered.Before(a.NextSpot) || due.Start.Before(period.Later(settled, a.Swept)) {
 			return a, nil
 		}
 	}
@@ -224,18 +224,4 @@ func (e Evidence) wanted(since time.Time) (wanted, longest int) {
 	default:
 		return 2*days[n-1] - days[n-rank], days[n-1]
 	}
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-func earliest(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
 }

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"tideline/internal/period"
 )
 
 // keptSamples is how many runs of each sort a Model is fitted to.
@@ -33,7 +35,7 @@ func (m Model) with(r Reading) Model {
 	start, end := r.Range.Start, r.Grain.Next(r.After)
 	if r.Kind == Loaded {
 		// Periods before the first row cost nothing, however early the SQL starts.
-		m = Model{Oldest: latest(start, r.Grain.Floor(r.Oldest))}
+		m = Model{Oldest: period.Later(start, r.Grain.Floor(r.Oldest))}
 	}
 	if start.Before(m.Oldest) {
 		start = m.Oldest
@@ -61,7 +63,7 @@ func (m Model) with(r Reading) Model {
 }
 
 // first is the earliest period that a run could read now; zero if that is not known.
-func (m Model) first(s Setting) time.Time { return latest(m.Oldest, s.Kept) }
+func (m Model) first(s Setting) time.Time { return period.Later(m.Oldest, s.Kept) }
 
 // line is a cost in CU as a function of the periods read.
 type line struct{ periods, cu, slope float64 }

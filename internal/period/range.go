@@ -73,3 +73,19 @@ func (r *Range) UnmarshalJSON(data []byte) error {
 	*r = Range{read.Start.UTC(), read.End.UTC()}
 	return nil
 }
+
+// Later gives the later of two times, so one that is set wins over the zero time.
+func Later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// Earlier gives the earlier of two times.
+func Earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}

@@ -13,7 +13,7 @@ func (p Plan) Pieces(ranges []period.Range) []period.Range {
 	grain, batch := p.spec.Grain, p.spec.Batch
 	for _, r := range ranges {
 		for batch != nil && p.Bounded && !r.Start.IsZero() {
-			end := later(grain.Next(r.Start), grain.Ceil(batch.After(r.Start)))
+			end := period.Later(grain.Next(r.Start), grain.Ceil(batch.After(r.Start)))
 			end = p.axis.whole(period.Range{End: end}).End
 			if !end.Before(r.End) {
 				break

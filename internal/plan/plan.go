@@ -37,7 +37,7 @@ type Coverage struct {
 }
 
 // Kept is the time from which the cache should equal the source.
-func (c Coverage) Kept() time.Time { return later(c.Start, c.Cutoff) }
+func (c Coverage) Kept() time.Time { return period.Later(c.Start, c.Cutoff) }
 
 func (c Coverage) in(zone *time.Location) Coverage {
 	c.Start, c.Through, c.End, c.Cutoff = in(c.Start, zone), in(c.Through, zone), in(c.End, zone), in(c.Cutoff, zone)
@@ -146,20 +146,6 @@ func check(spec *queries.Spec, coverage Coverage, r Request) error {
 
 func (p *Plan) warn(code, format string, args ...any) {
 	p.Warnings = append(p.Warnings, fault.Warn(code, format, args...))
-}
-
-func later(a, b time.Time) time.Time {
-	if a.IsZero() || b.After(a) {
-		return b
-	}
-	return a
-}
-
-func earlier(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
 }
 
 func in(t time.Time, zone *time.Location) time.Time {

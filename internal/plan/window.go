@@ -12,7 +12,7 @@ func (p *Plan) backfill(r Request) {
 	p.Kind, p.Next = Backfill, Coverage{Start: p.floor(spec.StartAt(p.AsOf))}
 	p.advance()
 	if p.settles() {
-		p.Window.End = later(p.Window.Start, p.settled(r.Lookback))
+		p.Window.End = period.Later(p.Window.Start, p.settled(r.Lookback))
 		p.Next.End = p.Window.End
 	}
 	if p.Next.Start.After(p.AsOf) {
@@ -21,7 +21,7 @@ func (p *Plan) backfill(r Request) {
 	p.readWhole()
 	p.Replace, p.ReplaceAll = true, true
 	if spec.Probe != nil {
-		p.Probe = &period.Range{Start: later(p.Window.Start, p.reach(p.AsOf, r.Lookback)), End: p.Window.End}
+		p.Probe = &period.Range{Start: period.Later(p.Window.Start, p.reach(p.AsOf, r.Lookback)), End: p.Window.End}
 	}
 }
 
@@ -40,12 +40,12 @@ func (p *Plan) incremental(was Coverage, r Request) {
 	}
 	p.SQL, p.Wrap = spec.Incremental, spec.Incremental.Derived
 	if p.settles() {
-		p.Window.Start = later(p.Window.Start, was.End)
-		p.Window.End = later(p.Window.Start, p.settled(r.Lookback))
+		p.Window.Start = period.Later(p.Window.Start, was.End)
+		p.Window.End = period.Later(p.Window.Start, p.settled(r.Lookback))
 		p.Next.End = p.Window.End
 	} else {
 		// The window opens at the last success, not at the present, so an outage widens it.
-		p.Window.Start = later(p.Window.Start, earlier(p.reach(was.Through, r.Lookback), spec.Grain.Floor(was.End)))
+		p.Window.Start = period.Later(p.Window.Start, period.Earlier(p.reach(was.Through, r.Lookback), spec.Grain.Floor(was.End)))
 		p.Replace = spec.Policy == queries.ReplaceWindow
 	}
 	p.Keep = p.Window
@@ -53,7 +53,7 @@ func (p *Plan) incremental(was Coverage, r Request) {
 		p.Probe = new(p.Window)
 	}
 	if p.Wrap && p.outage(was, r.Lookback) {
-		p.Gap = later(p.Window.Start, spec.Grain.Floor(was.Through))
+		p.Gap = period.Later(p.Window.Start, spec.Grain.Floor(was.Through))
 	}
 }
 
@@ -70,14 +70,14 @@ func (p *Plan) plainIncremental(was Coverage, r Request) {
 		p.warn("gap_closed_by_backfill", "The incremental SQL is plain and reaches back to %s, but the last refresh was at %s, so the backfill SQL ran in its place. Filter it with {{ window \"column\" }} to pay only for the gap.",
 			stamp(from), stamp(was.Through))
 		p.readWhole()
-		p.Gap = later(p.Window.Start, spec.Grain.Floor(was.Through))
+		p.Gap = period.Later(p.Window.Start, spec.Grain.Floor(was.Through))
 		return
 	case gap:
 		p.warn("gap_not_closed", "The incremental SQL is plain and reaches back to %s, but the last refresh was at %s. Without a key the backfill SQL cannot fill the gap; run a repair.",
 			stamp(from), stamp(was.Through))
 	}
 	p.SQL, p.Keep = spec.Incremental, period.Range{Start: p.Window.Start}
-	p.Window.Start = later(p.Window.Start, from)
+	p.Window.Start = period.Later(p.Window.Start, from)
 }
 
 func (p *Plan) audit(was Coverage, r Request) {
@@ -90,7 +90,7 @@ func (p *Plan) audit(was Coverage, r Request) {
 	p.Window = covered.Intersect(asked)
 	if !asked.End.IsZero() && spec.Policy != queries.Append {
 		// Append alone would add a row again that was repaired ahead of its window.
-		p.Window.End = earlier(asked.End, p.openEnd())
+		p.Window.End = period.Earlier(asked.End, p.openEnd())
 	}
 	if p.Window.Empty() {
 		p.Window.End = p.Window.Start
@@ -115,11 +115,11 @@ func (p *Plan) audit(was Coverage, r Request) {
 // advance moves the coverage to the run's clock, and opens the window on all that is kept.
 func (p *Plan) advance() {
 	if retention := p.spec.Retention; retention != nil {
-		p.Next.Cutoff = later(p.Next.Cutoff, p.floor(retention.Before(p.AsOf)))
+		p.Next.Cutoff = period.Later(p.Next.Cutoff, p.floor(retention.Before(p.AsOf)))
 		p.Expire = p.Next.Cutoff
 	}
 	p.Next.Through, p.Next.End = p.AsOf, p.openEnd()
-	p.Window = period.Range{Start: earlier(p.Next.Kept(), p.Next.End), End: p.Next.End}
+	p.Window = period.Range{Start: period.Earlier(p.Next.Kept(), p.Next.End), End: p.Next.End}
 }
 
 // readWhole runs the backfill SQL over the window. Plain SQL is sent as it was
@@ -158,7 +158,7 @@ func (p *Plan) openEnd() time.Time {
 func (p *Plan) reach(anchor time.Time, lookback period.Duration) time.Time {
 	start := lookback.Before(anchor)
 	if p.spec.Probe != nil {
-		start = earlier(start, p.spec.ProbeLookback.Before(anchor))
+		start = period.Earlier(start, p.spec.ProbeLookback.Before(anchor))
 	}
 	return p.floor(start)
 }

@@ -221,6 +221,8 @@ func TestSnapshotsKeepEachLoadOrEachPeriodsLast(t *testing.T) {
 	w.wantRows("months?snapshot=all&select=_snapshot,day", "2026-03-29T12:00:00Z,29 2026-04-08T00:00:00Z,8")
 	w.wantRows("months?snapshot=2026-04-07&select=day", "29")
 	w.wantRows("trend?select=loads,days", "2,39")
+	w.refresh("loads", "2026-04-08T00:00:00Z")
+	w.wantRows("loads?snapshot=all&select=day", "8 8")
 }
 
 func TestAChildAddedLaterKeepsTheSnapshotsOfItsParentsReplay(t *testing.T) {

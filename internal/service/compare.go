@@ -269,7 +269,7 @@ func (c *comparer) estimate(ctx context.Context, sql, field string) error {
 // probe adds the cost of the probe query to the trial.
 func (c *comparer) probe(ctx context.Context, window period.Range) error {
 	if start := c.spec.Grain.Floor(c.spec.ProbeLookback.Before(c.asOf)); start.Before(window.Start) {
-		window.Start = later(start, c.spec.StartAt(c.asOf))
+		window.Start = period.Later(start, c.spec.StartAt(c.asOf))
 	}
 	sql, err := c.spec.Probe.Render(window, c.asOf)
 	switch {

@@ -9,6 +9,7 @@ import (
 
 	"tideline/cache"
 	"tideline/internal/fault"
+	"tideline/internal/period"
 	"tideline/internal/plan"
 	"tideline/internal/refresh"
 )
@@ -87,7 +88,7 @@ func (s *Service) follow(t *task, child *api, done map[*api]*staged) (*step, err
 		return nil, nil
 	}
 	root := t.steps[0]
-	request := plan.Request{Kind: plan.Refresh, AsOf: later(root.run.AsOf, child.rec.LastAsOf), Force: root.request.Force}
+	request := plan.Request{Kind: plan.Refresh, AsOf: period.Later(root.run.AsOf, child.rec.LastAsOf), Force: root.request.Force}
 	return s.addStep(t, child, request, Run{Trigger: ByChain, ParentRun: root.run.ID})
 }
 
@@ -164,7 +165,7 @@ func (s *Service) attempt(st *step, m *meter) error {
 	rec := st.api.rec
 	s.mu.Unlock()
 	if !st.request.AsOfGiven {
-		st.request.AsOf = later(st.request.AsOf, rec.Coverage.Through)
+		st.request.AsOf = period.Later(st.request.AsOf, rec.Coverage.Through)
 	}
 	err := s.survey(st, &rec)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"tideline/cache"
 	"tideline/costing"
 	"tideline/internal/fault"
+	"tideline/internal/period"
 	"tideline/internal/plan"
 	"tideline/internal/refresh"
 	"tideline/queries"
@@ -63,11 +64,11 @@ func (s *Service) advance(rec *record, st *step, done map[*api]*staged) {
 // parent replays history, and their snapshots would replace one another. s.mu is held.
 func (s *Service) loadedAsOf(rec *record, st *step, done map[*api]*staged) time.Time {
 	if len(rec.Refs) == 0 || st.request.AsOfGiven || !rec.LastAsOf.IsZero() {
-		return later(st.plan.AsOf, rec.LastAsOf)
+		return period.Later(st.plan.AsOf, rec.LastAsOf)
 	}
 	var latest time.Time
 	for _, parent := range s.parents(rec) {
-		latest = later(latest, upcoming(parent, done).LastAsOf)
+		latest = period.Later(latest, upcoming(parent, done).LastAsOf)
 	}
 	return latest
 }

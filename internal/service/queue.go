@@ -9,6 +9,7 @@ import (
 	"tideline/cache"
 	"tideline/costing"
 	"tideline/internal/fault"
+	"tideline/internal/period"
 	"tideline/internal/plan"
 	"tideline/internal/refresh"
 	"tideline/queries"
@@ -135,7 +136,7 @@ func (s *Service) enqueue(a *api, request plan.Request, trigger Trigger, by stri
 		}
 	}
 	if !request.AsOfGiven {
-		request.AsOf = later(s.now(), a.rec.Coverage.Through)
+		request.AsOf = period.Later(s.now(), a.rec.Coverage.Through)
 	}
 	t := &task{admitted: make(chan struct{}), done: make(chan struct{})}
 	if _, err := s.addStep(t, a, request, Run{Trigger: trigger, By: by}); err != nil {

@@ -97,7 +97,7 @@ func auditRequest(rec *record, spec *queries.Spec) plan.Request {
 	if spec.Audit.Whole || spec.Definition.TimeColumn == "" {
 		return request
 	}
-	oldest := later(rec.Coverage.Kept(), spec.Grain.Floor(rec.Oldest.In(spec.Zone)))
+	oldest := period.Later(rec.Coverage.Kept(), spec.Grain.Floor(rec.Oldest.In(spec.Zone)))
 	end := rec.AuditedFrom.In(spec.Zone)
 	if !end.After(oldest) {
 		end = spec.Grain.Floor(rec.lookback(spec).Before(rec.Coverage.Through.In(spec.Zone)))

@@ -165,7 +165,7 @@ func (s *Service) show(c Caller, a *api, children map[string][]string) func() AP
 		if spec.Policy != queries.Full {
 			out.Lookback = new(rec.lookback(spec))
 		}
-		if p, err := makePlan(&rec, spec, plan.Request{Kind: plan.Refresh, AsOf: later(now, rec.Coverage.Through)}); err == nil {
+		if p, err := makePlan(&rec, spec, plan.Request{Kind: plan.Refresh, AsOf: period.Later(now, rec.Coverage.Through)}); err == nil {
 			out.NextWindow = &p.Window
 		}
 		return out
@@ -182,11 +182,4 @@ func (s *Service) staleness(rec *record) (failed bool, overdueAt time.Time) {
 		}
 	}
 	return failed, overdueAt
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

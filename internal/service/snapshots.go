@@ -34,15 +34,10 @@ func (r *record) snapshot(spec *queries.Spec, now time.Time) {
 		return
 	}
 	r.Snapshots = slices.Clone(r.Snapshots)
-	if last := len(r.Snapshots) - 1; last >= 0 {
-		was, is := r.Snapshots[last].AsOf.In(spec.Zone), r.LastAsOf.In(spec.Zone)
-		if grain, err := period.ParseGrain(rule.Every); err == nil {
-			was, is = grain.Floor(was), grain.Floor(is)
-		}
-		if was.Equal(is) {
-			r.retire(r.Snapshots[last:], now)
-			r.Snapshots = r.Snapshots[:last]
-		}
+	grain, notAPeriod := period.ParseGrain(rule.Every)
+	if last := len(r.Snapshots) - 1; notAPeriod == nil && last >= 0 && grain.Between(r.Snapshots[last].AsOf.In(spec.Zone), r.LastAsOf) == 0 {
+		r.retire(r.Snapshots[last:], now)
+		r.Snapshots = r.Snapshots[:last]
 	}
 	r.LastSnapshot++
 	r.Snapshots = append(r.Snapshots, Snapshot{ID: r.LastSnapshot, Version: r.Version, AsOf: r.LastAsOf, RowCount: r.RowCount})

@@ -56,7 +56,7 @@ func (s *Service) Timeline(c Caller, name string) (Timeline, error) {
 	out := Timeline{Grain: spec.Grain, Timezone: spec.Zone.String(), NextWindow: show().NextWindow,
 		Reads: append([]Reading{}, stored.Reads...), Drift: append([]refresh.Change{}, stored.Drift...)}
 	if !rec.Oldest.IsZero() {
-		out.Oldest = orNil(later(spec.Grain.Floor(rec.Oldest.In(spec.Zone)), rec.Coverage.Kept()))
+		out.Oldest = orNil(period.Later(spec.Grain.Floor(rec.Oldest.In(spec.Zone)), rec.Coverage.Kept()))
 	}
 	return out, nil
 }
