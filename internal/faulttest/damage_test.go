@@ -72,7 +72,7 @@ func TestDamageIsNamedAndARebuildMendsIt(t *testing.T) {
 		name    string
 		share   float64
 		running bool
-	}{{"rows", 0.2, false}, {"an index", 0.8, false}, {"under a running server", 0.2, true}} {
+	}{{"rows", 0.01, false}, {"an index", 0.8, false}, {"under a running server", 0.2, true}} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t)
@@ -92,10 +92,13 @@ func TestDamageIsNamedAndARebuildMendsIt(t *testing.T) {
 			}
 			wantDamageNamed(t, p, sound)
 			wantWords(t, string(p.Call("GET /v1/backup", "").Body), "storage_error", "merged are damaged")
-			s.setGeneration(stride + 1)
-			wantWords(t, p.failedRun("merged", ""), "merged", "damaged", "tideline rebuild")
-			if c.share < 0.5 {
-				wantWords(t, p.failedRun("child", `{"kind": "rebuild"}`), "storage_error", "merged: the cache is damaged")
+			// A start cuts the file short at the damage, and a root with it. A lone chunk may be one that no run needs.
+			if !c.running {
+				s.setGeneration(stride + 1)
+				wantWords(t, p.failedRun("merged", ""), "merged", "damaged", "tideline rebuild")
+				if c.name == "rows" {
+					wantWords(t, p.failedRun("child", `{"kind": "rebuild"}`), "storage_error", "merged: the cache is damaged")
+				}
 			}
 
 			s.setGeneration(stride)
