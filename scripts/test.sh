@@ -32,6 +32,9 @@ fi
 if ! has_browser; then
   left_out+=$'\n- The browser tests. To include them, put chromium, chromium-browser or google-chrome\n  on PATH, or name the program in TIDELINE_TEST_BROWSER.'
 fi
+if ! command -v nginx >/dev/null; then
+  left_out+=$'\n- The test of the caching proxy. To include it, put nginx on PATH.'
+fi
 if [ -n "$left_out" ] && [ -n "${CI:-}" ]; then
   echo "CI is set, so no test may be left out. Run .ci/run, or unset CI. Missing:$left_out" >&2
   exit 1

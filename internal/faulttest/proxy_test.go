@@ -19,6 +19,9 @@ func behindNginx(s *site, p *server) string {
 	t := s.t
 	nginx, err := exec.LookPath("nginx")
 	if err != nil {
+		if os.Getenv("CI") != "" {
+			t.Fatal("CI is set, and nginx is not on PATH")
+		}
 		t.Skip("needs nginx on PATH")
 	}
 	free, err := net.Listen("tcp", "127.0.0.1:0")
