@@ -99,6 +99,16 @@ func (it *Iter) Rendered(r *Renderer) []byte {
 	return it.scratch
 }
 
+// Skim moves over at most most rows that r has written side by side, from the
+// current one on, and returns them if they are under room bytes. It stops on a
+// row that it has not returned, which may be the current one.
+func (it *Iter) Skim(r *Renderer, most, room int) (rendered []byte, rows int) {
+	if it.rows != nil {
+		return nil, 0
+	}
+	return it.keys.Skim(r.ID, most, room)
+}
+
 func (it *Iter) atRow() *tree.Cursor {
 	if it.rows == nil {
 		return &it.keys

@@ -86,8 +86,26 @@ func (m model) walk(t *testing.T, r *rand.Rand, v *Version, index int, all []key
 			if !bytes.Equal(it.Rendered(hexadecimal), hexadecimal.Append(nil, it.Row())) {
 				t.Fatalf("row %d is rendered wrongly", want[at].id)
 			}
+			if r.IntN(20) == 0 {
+				at += m.skim(t, r, it, want[at:])
+			}
 		}
 	}
+}
+
+// skim checks that the rows passed over are the first of those ahead, and gives their number.
+func (m model) skim(t *testing.T, r *rand.Rand, it *Iter, ahead []keyed) int {
+	most, room := r.IntN(200), 1+r.IntN(8000)
+	got, n := it.Skim(hexadecimal, most, room)
+	var want []byte
+	for _, e := range ahead[:n] {
+		want = hexadecimal.Append(want, m[e.id].Row)
+	}
+	if n > most || len(got) >= room || !bytes.Equal(got, want) {
+		t.Fatalf("skimming at most %d rows and %d bytes from row %d gave %d rows: %s", most, room, ahead[0].id, n, got)
+	}
+	m.expectAt(t, it, ahead[n])
+	return n
 }
 
 // find asks a Finder for ascending keys, of which some were expected and some of those are skipped.

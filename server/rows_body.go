@@ -11,6 +11,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"tideline/internal/format"
+	"tideline/internal/gather"
 )
 
 const (
@@ -98,6 +99,6 @@ func sendBody(c *gin.Context, f format.Format, body []byte) {
 	setContentType(h, f)
 	h["Content-Length"] = []string{strconv.Itoa(len(body))}
 	if c.Status(http.StatusOK); c.Request.Method != http.MethodHead {
-		_, _ = c.Writer.Write(body) // if it fails, the client has gone
+		gather.Write(c.Writer, c.Request, body)
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"tideline/internal/config"
 	"tideline/internal/fault"
+	"tideline/internal/gather"
 )
 
 // maxHeaderBytes has room for the longest filters that a URL may carry.
@@ -58,7 +59,7 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 		if a.tls != nil {
 			err = web.ServeTLS(listener, "", "")
 		} else {
-			err = web.Serve(listener)
+			err = gather.Serve(web, listener)
 		}
 	}()
 	select {

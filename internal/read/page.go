@@ -1,6 +1,7 @@
 package read
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"math"
@@ -48,11 +49,10 @@ func (p *pager) take(it *cache.Iter, key []byte, row table.Row) error {
 		}
 		p.bytes += len(row)
 	} else {
-		if p.taken > 0 && q.params.format == format.JSON {
-			p.body = append(p.body, ',')
-		}
 		if it == nil {
-			p.body = q.shape.encoder.AppendRow(p.body, p.rows.project(q.selection, row))
+			if p.body = q.shape.encoder.AppendRow(p.body, p.rows.project(q.selection, row)); q.params.format == format.JSON {
+				p.body = append(p.body, ',')
+			}
 		} else if rendered := it.Rendered(q.shape.renderer); rendered != nil {
 			p.body = append(p.body, rendered...)
 		} else {
@@ -67,6 +67,16 @@ func (p *pager) take(it *cache.Iter, key []byte, row table.Row) error {
 		p.last.key, p.last.snapshot = append([]byte{}, key...), p.layout.snapshot.ID
 	}
 	return nil
+}
+
+// skim leaves a page's last row to take, which notes the cursor.
+func (p *pager) skim(it *cache.Iter) (rows int) {
+	if p.last.key != nil {
+		return 0
+	}
+	rendered, rows := it.Skim(p.query.shape.renderer, p.query.params.limit-p.taken-1, pageBytes-len(p.body))
+	p.body, p.taken = append(p.body, rendered...), p.taken+rows
+	return rows
 }
 
 func (p *pager) fill(ctx context.Context, q *Query) (page Page, err error) {
@@ -117,7 +127,7 @@ func (q *Query) AppendPage(ctx context.Context, dst []byte, stale bool) ([]byte,
 	if dst = p.body; err != nil || !enveloped {
 		return dst, page, err
 	}
-	dst = q.appendMeta(append(dst, ']'), stale)
+	dst = q.appendMeta(append(withoutComma(dst), ']'), stale)
 	if page.Counted {
 		dst = strconv.AppendInt(append(dst, `,"count":`...), page.Count, 10)
 	}
@@ -159,10 +169,13 @@ func (q *Query) AppendRow(dst []byte, key []string, stale bool) ([]byte, error) 
 		return dst, fault.New(fault.NotFound, "%s has no row with the key %q", q.source.API, short(strings.Join(key, "/"))).
 			WithHint("The path is /rows/%s.", q.keyPattern(l))
 	case enveloped:
-		dst = append(q.appendMeta(dst, stale), "}}\n"...)
+		dst = append(q.appendMeta(withoutComma(dst), stale), "}}\n"...)
 	}
 	return dst, nil
 }
+
+// withoutComma drops the comma that follows the last row of JSON.
+func withoutComma(body []byte) []byte { return bytes.TrimSuffix(body, []byte{','}) }
 
 func (q *Query) appendByKey(dst []byte, v *cache.Version, key []byte) (out []byte, found bool, err error) {
 	if q.shape.renderer != nil {

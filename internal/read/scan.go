@@ -36,6 +36,8 @@ var (
 // A row comes either as it stands in the cache, by it, or with its key.
 type sink interface {
 	take(it *cache.Iter, key []byte, row table.Row) error
+	// skim may take rendered rows from where it stands, and leaves it on the next.
+	skim(it *cache.Iter) (rows int)
 }
 
 // A scan is one run of a query.
@@ -203,6 +205,11 @@ func (s *scan) give(it *cache.Iter, key []byte, row table.Row) error {
 	return nil
 }
 
+// copying reports whether each entry goes to the sink as the cache has rendered it, unseen.
+func (s *scan) copying() bool {
+	return s.rendering && !s.counting && len(s.plan.residual) == 0 && s.top == nil && s.pacer == nil
+}
+
 // visit deals with the entry that it stands on.
 func (s *scan) visit(it *cache.Iter) error {
 	p := s.plan
@@ -210,11 +217,10 @@ func (s *scan) visit(it *cache.Iter) error {
 		return err
 	}
 	switch {
-	case len(p.residual) > 0:
-	case s.counting:
+	case s.counting && len(p.residual) == 0:
 		s.count++
 		return nil
-	case s.rendering && s.top == nil && s.pacer == nil:
+	case s.copying():
 		return s.give(it, nil, nil)
 	}
 	// An index that lacks the rows still has their keys, which may be enough to pass one over.

@@ -149,3 +149,33 @@ func TestARowThatIsFilteredOutDoesNotEndASort(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAPageIsTheSameOnceItsRowsAreKeptAsJSON(t *testing.T) {
+	s := sales(t)
+	body := func(query string) string {
+		q, err := s.Page(query)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer q.Close()
+		text, _, err := q.AppendPage(t.Context(), nil, false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return string(text)
+	}
+	queries := []string{
+		"limit=1", "limit=2", "limit=10000", "day=eq.3&limit=999", "day=eq.3&limit=1000", "day=eq.3&limit=1001&count=true",
+		"day=eq.3&account=lt.7", "day=eq.3&status=eq.s1", "day=lte.3&order=day.desc&limit=1500", "order=day.desc,account.desc",
+		"status=eq.s1&order=fee&limit=700", "status=eq.s1&order=fee.desc&limit=700", "order=fee&limit=300", "day=eq.99",
+	}
+	for _, query := range queries {
+		for round := range 8 {
+			// A selection of columns is always written row by row.
+			want, _, _ := strings.Cut(body(query+"&select=*"), `"next":"`)
+			if got, _, _ := strings.Cut(body(query), `"next":"`); got != want {
+				t.Fatalf("%s, in round %d:\n got %.300s\nwant %.300s", query, round, got, want)
+			}
+		}
+	}
+}

@@ -83,10 +83,12 @@ func (s *Source) prepare() {
 		encoder := format.NewEncoder(format.JSON, columns, format.Options{Style: s.Style})
 		id := sha256.Sum256(fmt.Appendf(nil, "%#v %#v", columns, s.Style))
 		s.latest = &view{columns: columns, layouts: []*layout{layoutOf(s.Version, Snapshot{})}, whole: &shape{
-			columns:  columns,
-			encoder:  encoder,
-			renderer: &cache.Renderer{ID: string(id[:16]), Append: encoder.AppendRow},
-			meta:     s.appendMeta(nil, columns, s.stamp()),
+			columns: columns,
+			encoder: encoder,
+			renderer: &cache.Renderer{ID: string(id[:16]), Append: func(dst []byte, row table.Row) []byte {
+				return append(encoder.AppendRow(dst, row), ',') // so that neighbours are copied to a page as one
+			}},
+			meta: s.appendMeta(nil, columns, s.stamp()),
 		}}
 		// The secret tells this data folder from another whose numbers are the same.
 		identity := fmt.Appendf(nil, "tag %q %d %x %q %v", s.API, s.Version.Table(), id, s.Sensitivity, s.Zone)

@@ -77,6 +77,9 @@ func (s *scan) pass(keys span, backward bool) error {
 	it := s.layout.version.Iter(s.rangeOf(s.plan, keys, backward))
 	defer it.Close()
 	for it.Next() {
+		if s.copying() {
+			s.wanted -= s.sink.skim(it)
+		}
 		if err := s.visit(it); err != nil {
 			return err
 		}

@@ -19,8 +19,9 @@ type node struct {
 
 	used   atomic.Bool
 	served atomic.Int32 // rows rendered one by one since the last memo
-	memos  atomic.Pointer[[]*memo]
-	size   int64 // guarded by the pool's mu; 0 unless resident
+	// memos has the newest first. A reader that misses one while they move only renders a row itself.
+	memos [maxMemos]atomic.Pointer[memo]
+	size  int64 // guarded by the pool's mu; 0 unless resident
 }
 
 // admission says whether a chunk that had to be loaded is kept.

@@ -10,9 +10,9 @@ type memo struct {
 	bounds []uint32
 }
 
-func (m *memo) at(i int) []byte {
-	end := m.bounds[i+1]
-	return m.data[m.bounds[i]:end:end]
+func (m *memo) between(from, to int) []byte {
+	end := m.bounds[to]
+	return m.data[m.bounds[from]:end:end]
 }
 
 func (m *memo) memory() int64 { return int64(cap(m.data) + 4*cap(m.bounds) + len(m.id)) }
@@ -31,15 +31,33 @@ func Rendered[V ~[]byte](c *Cursor, id string, render Render[V]) []byte {
 			c.tree.pool.attach(c.leaf, c.memo)
 		}
 	}
-	return c.memo.at(c.at)
+	return c.memo.between(c.at, c.at+1)
+}
+
+// Skim passes up to most entries that lie side by side in the memo with that id,
+// and returns them if they are under room bytes. It stops on an entry of the same leaf.
+func (c *Cursor) Skim(id string, most, room int) (rendered []byte, n int) {
+	if c.memo == nil || c.memo.id != id {
+		c.memo = c.leaf.findMemo(id)
+	}
+	if c.memo == nil || c.step < 0 {
+		return nil, 0
+	}
+	last, end := c.at, min(c.end, c.at+most+1)
+	for last+1 < end && c.leaf.state(last+1) == Visible {
+		last++
+	}
+	if rendered, n = c.memo.between(c.at, last), last-c.at; len(rendered) >= room {
+		return nil, 0
+	}
+	c.at = last
+	return rendered, n
 }
 
 func (n *node) findMemo(id string) *memo {
-	if memos := n.memos.Load(); memos != nil {
-		for _, m := range *memos {
-			if m.id == id {
-				return m
-			}
+	for i := range n.memos {
+		if m := n.memos[i].Load(); m == nil || m.id == id {
+			return m
 		}
 	}
 	return nil
@@ -72,15 +90,14 @@ func (p *Pool) attach(n *node, m *memo) {
 	if n.size == 0 || n.findMemo(m.id) != nil {
 		return
 	}
-	memos, growth := []*memo{m}, m.memory()
-	if old := n.memos.Load(); old != nil {
-		if memos = append(memos, *old...); len(memos) > maxMemos {
-			growth -= memos[maxMemos].memory()
-			memos[maxMemos], memos = nil, memos[:maxMemos]
-		}
+	growth := m.memory()
+	if oldest := n.memos[maxMemos-1].Load(); oldest != nil {
+		growth -= oldest.memory()
 	}
 	if p.makeRoom(growth); n.size != 0 {
-		n.memos.Store(&memos)
+		for i := range n.memos {
+			m = n.memos[i].Swap(m)
+		}
 		n.size += growth
 		p.bytes.Add(growth)
 	}
