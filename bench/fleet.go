@@ -51,7 +51,9 @@ func measureSoak(b *bench) {
 		// A figure that does not grow still wavers with the garbage collector.
 		tolerance = 1.05
 	)
-	s := b.serve(b.fleet(b.apis, func(n int) string { return fmt.Sprintf("%d-59/5 * * * *", n%5) }))
+	data, source := b.fleet(b.apis, func(n int) string { return fmt.Sprintf("%d-59/5 * * * *", n%5) })
+	// Old versions stay in the chunk cache until they expire, which must begin before the soak does.
+	s := b.serve(data, source, "--keep-versions", "30s")
 	gauges := []struct {
 		name, metric string
 		unit         unit
