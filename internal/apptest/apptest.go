@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -56,7 +57,9 @@ func Start(t testing.TB, changes ...func(*config.Config)) *Server {
 
 func (s *Server) start() {
 	s.t.Helper()
-	a, err := app.Open(s.Config, app.Logger(s.Config, &s.log))
+	settings := s.Config
+	settings.Sources = maps.Clone(settings.Sources) // a test may change them for the next start
+	a, err := app.Open(settings, app.Logger(settings, &s.log))
 	if err != nil {
 		s.t.Fatal(err)
 	}
