@@ -61,6 +61,7 @@ func (s *Store) Stage(t TableID, base *Version, layout Layout) (*Staging, error)
 		rows, st.count = base.trees[0], base.rows
 	}
 	if st.rows, err = rows.Edit(st.writer); err == nil {
+		st.rows.ExpectFinders()
 		err = st.openIndexes()
 	}
 	if err != nil {

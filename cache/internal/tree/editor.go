@@ -44,6 +44,9 @@ func (t *Tree) Edit(w *Writer) (*Editor, error) {
 	return &Editor{old: t, w: w, root: root, out: cutter{w: w}}, err
 }
 
+// ExpectFinders has the pool learn the keys of the new leaves, for a tree that a Finder will search.
+func (e *Editor) ExpectFinders() { e.out.filters = e.old.pool }
+
 // Add sets or deletes a key, which must be past all before it. It copies its arguments.
 func (e *Editor) Add(key, value []byte, state State) error {
 	for e.pageAt+1 < len(e.root.refs) && bytes.Compare(key, e.root.refs[e.pageAt+1].low) >= 0 {
@@ -158,12 +161,12 @@ func (e *Editor) addDelta(touched []bool) {
 		}
 		runs, changes = runs[:kept], overlay(older, changes, false)
 	}
+	delta := cutter{w: e.w}
 	for i := range changes.len() {
-		e.out.add(changes.key(i), changes.value(i), changes.state(i))
+		delta.add(changes.key(i), changes.value(i), changes.state(i))
 	}
-	e.out.flush()
-	run := e.out.refs
-	e.out.refs = nil
+	delta.flush()
+	run := delta.refs
 	next := &page{refs: slices.Clone(e.page.refs), deltas: append(slices.Clone(runs), run)}
 	for i := range next.refs {
 		if touched[i] {

@@ -39,6 +39,9 @@ func (f *Finder) Find(key []byte) (value []byte, state State, err error) {
 	}
 	held := &f.held[maxDeltaRuns]
 	if *held == nil || (*held).name.id != r.id {
+		if f.tree.pool.lacks(r.id, key) {
+			return nil, Deleted, nil
+		}
 		if *held, err = f.leaf(r); err != nil {
 			return nil, Deleted, err
 		}
@@ -80,6 +83,9 @@ func (f *Finder) leaf(r *ref) (*node, error) {
 	})
 	if err != nil {
 		return nil, err
+	}
+	if pool.get(name{r.id, filterStamp}, never) == nil {
+		pool.learn(r.id, &f.spare.chunk, f.spare.len())
 	}
 	return &f.spare, nil
 }

@@ -29,7 +29,8 @@ type admission int
 
 const (
 	always admission = iota
-	ifRoom
+	ifFree           // it fits as things are
+	ifRoom           // and leaves the readers some room
 	never
 )
 
@@ -88,7 +89,7 @@ func (p *Pool) put(n *node, a admission) *node {
 	if n.page != nil {
 		size += int64(refBytes * n.len())
 	}
-	if a == never || size > p.limit || a == ifRoom && !p.hasRoom(size) {
+	if a == never || size > p.limit || a == ifFree && p.Bytes()+size > p.limit || a == ifRoom && !p.hasRoom(size) {
 		return n
 	}
 	if n.page == nil {
@@ -135,7 +136,8 @@ func (p *Pool) Forget(dead map[ID]bool, live *Marks) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.queue = slices.DeleteFunc(p.queue, func(n *node) bool {
-		gone := dead[n.name.id] || n.name.patched != 0 && live.Has(n.name.id) && !live.patched[n.name]
+		patched := n.name.patched != 0 && n.name.patched != filterStamp
+		gone := dead[n.name.id] || patched && live.Has(n.name.id) && !live.patched[n.name]
 		if gone {
 			p.evict(n)
 		}

@@ -115,6 +115,8 @@ type cutter struct {
 	open chunk
 	refs []ref
 	last []byte // the key before the open chunk, if known
+	// filters, if set, learns the keys of each chunk.
+	filters *Pool
 }
 
 func (c *cutter) add(key, value []byte, state State) {
@@ -138,7 +140,11 @@ func (c *cutter) cut(n int) {
 	if len(c.last) > 0 { // the shortest prefix that is past the last key will do
 		low = low[:sharedLength(c.last, low)+1]
 	}
-	c.refs = append(c.refs, ref{low: append([]byte{}, low...), id: c.w.write(&c.open, n), count: n, bytes: int(c.open.bounds[2*n])})
+	id := c.w.write(&c.open, n)
+	if c.filters != nil {
+		c.filters.learn(id, &c.open, n)
+	}
+	c.refs = append(c.refs, ref{low: append([]byte{}, low...), id: id, count: n, bytes: int(c.open.bounds[2*n])})
 	c.last = append(c.last[:0], c.open.key(n-1)...)
 	c.open.dropFirst(n)
 }
