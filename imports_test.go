@@ -28,7 +28,7 @@ var layers = [][]string{
 	{"queries", "internal/engine"},
 	{"templates"},
 	{"internal/period", "internal/table", "internal/sqltext"},
-	{"internal/fault", "internal/gather", "."},
+	{"internal/fault", "internal/gather", "internal/names", "."},
 }
 
 // soleImporters are the libraries that one folder keeps from all the others.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"tideline/internal/fault"
+	"tideline/internal/names"
 	"tideline/internal/period"
 	"tideline/internal/table"
 	"tideline/templates"
@@ -13,7 +14,6 @@ import (
 
 // The defaults. Those of auto and of audits are in periods.
 const (
-	defaultSource     = "default"
 	defaultTimeFormat = "yyyymmdd"
 	defaultTimeout    = "1h"
 	defaultRetries    = 3
@@ -103,7 +103,7 @@ func (s *Spec) readSQL() error {
 	if err != nil {
 		return err
 	}
-	s.Refs, s.Policy, s.Source = backfill.Refs(), Merge, cmp.Or(d.Source, defaultSource)
+	s.Refs, s.Policy, s.Source = backfill.Refs(), Merge, cmp.Or(d.Source, names.DefaultSource)
 	switch {
 	case len(s.Refs) > 0:
 		if err := s.checkRefs("backfill_sql", s.Refs); err != nil {
@@ -144,7 +144,7 @@ func (s *Spec) checkRefs(field string, refs []templates.Ref) error {
 		return invalid("policy", recomputed+"Set policy: full, or leave it out.", "%s cannot be used with ref", d.Policy)
 	case d.IncrementalSQL != "":
 		return invalid("incremental_sql", recomputed+"Remove incremental_sql.", "it cannot be used with ref")
-	case d.Source != "" && d.Source != defaultSource:
+	case d.Source != "" && d.Source != names.DefaultSource:
 		return invalid("source", recomputed+"Remove source, and register the source's table as an API to ref.", "an API with ref can read nothing but its refs")
 	}
 	return nil

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -13,15 +12,14 @@ import (
 	"github.com/go-playground/validator/v10"
 
 	"tideline/internal/fault"
+	"tideline/internal/names"
 	"tideline/internal/period"
 )
-
-var apiName = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,62}$`)
 
 // textRules are the validate tags that read text. Each says what is wrong with it.
 var textRules = map[string]func(text string) error{
 	"name": func(text string) error {
-		if !apiName.MatchString(text) {
+		if !names.IsAPI(text) {
 			return fmt.Errorf("%.70q is not a name: a lower-case letter, then up to 62 of a-z, 0-9, _ and -", text)
 		}
 		return nil

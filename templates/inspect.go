@@ -9,6 +9,7 @@ import (
 	"text/template/parse"
 
 	"tideline/internal/fault"
+	"tideline/internal/names"
 )
 
 const (
@@ -21,10 +22,7 @@ const (
 	maxNesting   = 500
 )
 
-var (
-	jinjaTag = regexp.MustCompile(`\{%[-+]?\s*[a-z]|\{#[\s-]`)
-	apiName  = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,62}$`)
-)
+var jinjaTag = regexp.MustCompile(`\{%[-+]?\s*[a-z]|\{#[\s-]`)
 
 // checkText refuses what is better caught before parsing.
 func (t *Template) checkText(text string) error {
@@ -169,7 +167,7 @@ func refOf(args ...string) (Ref, error) {
 	switch {
 	case len(args) == 0 || len(args) > 2 || len(args) == 2 && !strings.EqualFold(args[1], "all"):
 		return Ref{}, fmt.Errorf(`ref takes an API's name and perhaps "all", not %.60q`, args)
-	case !apiName.MatchString(args[0]):
+	case !names.IsAPI(args[0]):
 		return Ref{}, fmt.Errorf("%.70q cannot be the name of an API", args[0])
 	}
 	return Ref{Name: args[0], All: len(args) == 2}, nil

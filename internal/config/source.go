@@ -12,10 +12,11 @@ import (
 	"tideline/costing"
 	"tideline/internal/engine/trino"
 	"tideline/internal/fault"
+	"tideline/internal/names"
 )
 
 // DefaultSource is the source of a definition that names none.
-const DefaultSource = "default"
+const DefaultSource = names.DefaultSource
 
 // Kind is the engine of a source, and the scheme of its URL.
 type Kind string

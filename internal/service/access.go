@@ -96,6 +96,11 @@ func (s *Service) readable(c Caller, role Role, name string) (*api, error) {
 	if err := c.need(role); err != nil {
 		return nil, err
 	}
+	return s.visible(c, name)
+}
+
+// visible finds an API whose rows the caller, who may be nobody, may read. s.mu is held.
+func (s *Service) visible(c Caller, name string) (*api, error) {
 	a := s.apis[name]
 	switch {
 	case a == nil:

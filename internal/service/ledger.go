@@ -10,6 +10,7 @@ import (
 	"tideline/cache"
 	"tideline/costing"
 	"tideline/internal/fault"
+	"tideline/internal/names"
 	"tideline/internal/plan"
 	"tideline/internal/refresh"
 	"tideline/queries"
@@ -67,7 +68,7 @@ func (s *Service) book(tx *cache.Tx, rec *record, at time.Time, add costing.Tota
 
 // weights are those of the definition's source. SQL on refs reads none, and costs nothing.
 func (s *Service) weights(def queries.Definition, refs int) costing.Weights {
-	if src := s.sources[cmp.Or(def.Source, "default")]; src != nil && refs == 0 {
+	if src := s.sources[cmp.Or(def.Source, names.DefaultSource)]; src != nil && refs == 0 {
 		return src.Weights
 	}
 	return costing.Weights{}

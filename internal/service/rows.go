@@ -40,12 +40,9 @@ func (s *Service) Rows(c Caller, name string) (*read.Source, error) {
 
 // rows is Rows with s.mu held.
 func (s *Service) rows(c Caller, name string) (*read.Source, error) {
-	a := s.apis[name]
-	switch {
-	case a == nil:
-		return nil, s.missing(c, name)
-	case !s.mayRead(c, &a.rec):
-		return nil, refusal(c, name)
+	a, err := s.visible(c, name)
+	if err != nil {
+		return nil, err
 	}
 	return s.published(a)
 }

@@ -14,6 +14,7 @@ import (
 
 	"tideline/cache"
 	"tideline/internal/fault"
+	"tideline/internal/names"
 	"tideline/internal/period"
 )
 
@@ -122,11 +123,7 @@ func (s *Service) Authenticate(secret string) (Caller, error) {
 	return Caller{Name: token.Name, Role: token.Role, APIs: token.APIs}, nil
 }
 
-var (
-	tokenName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.@-]{0,62}$`)
-	// A grant may name an API that is not registered yet, but not one that never could be.
-	grantedName = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,62}$`)
-)
+var tokenName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.@-]{0,62}$`)
 
 func badToken(field, format string, args ...any) *fault.Error {
 	return fault.New(fault.BadRequest, format, args...).WithField(field)
@@ -148,7 +145,8 @@ func (r TokenRequest) parse(now time.Time) (Token, error) {
 		return token, badToken("apis", "an admin cannot be limited to some APIs").WithHint("Leave apis out, or use the role reader.")
 	}
 	for _, name := range token.APIs {
-		if !grantedName.MatchString(name) {
+		// A grant may name an API that is not registered yet, but not one that never could be.
+		if !names.IsAPI(name) {
 			return token, badToken("apis", "%.80q cannot be the name of an API", name).WithHint("List each API by its whole name, in lower case.")
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"tideline/costing"
 	"tideline/internal/fault"
+	"tideline/internal/names"
 	"tideline/internal/service"
 	"tideline/internal/table"
 	"tideline/queries"
@@ -41,13 +42,11 @@ func (v *visit) newDefinition() error {
 		return err
 	}
 	form := url.Values{modeField: {fullMode}, "lookback": {"3d"}}
-	if len(sources) > 0 && !slices.ContainsFunc(sources, func(s service.SourceInfo) bool { return s.Name == defaultSource }) {
+	if len(sources) > 0 && !slices.ContainsFunc(sources, func(s service.SourceInfo) bool { return s.Name == names.DefaultSource }) {
 		form.Set("source", sources[0].Name)
 	}
 	return v.renderEditor(&editorView{Form: form})
 }
-
-const defaultSource = "default"
 
 func (v *visit) editDefinition() error {
 	api, err := v.service.Get(v.caller, v.name())
@@ -170,7 +169,7 @@ func (v *visit) renderEditor(e *editorView) error {
 	sources, _ := v.service.Sources(v.caller) // a caller who is refused still gets back what was typed
 	e.sources = []choice{{Label: "None: the SQL refs other APIs"}}
 	for _, s := range sources {
-		if c := (choice{Value: s.Name, Label: s.Name + " (" + s.Kind + ")"}); s.Name != defaultSource {
+		if c := (choice{Value: s.Name, Label: s.Name + " (" + s.Kind + ")"}); s.Name != names.DefaultSource {
 			e.sources = append(e.sources, c)
 		} else {
 			e.sources[0].Label = c.Label

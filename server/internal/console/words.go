@@ -10,6 +10,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/dustin/go-humanize"
+
 	"tideline/costing"
 	"tideline/internal/period"
 	"tideline/internal/service"
@@ -49,13 +51,7 @@ func costCU(c costing.Cost) string {
 }
 
 // count writes every digit, in groups.
-func count(n int64) string {
-	digits := strconv.FormatInt(n, 10)
-	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
+func count(n int64) string { return humanize.Comma(n) }
 
 func plural(n int64, one, many string) string {
 	if n == 1 {
