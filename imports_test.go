@@ -26,7 +26,7 @@ var layers = [][]string{
 	{"internal/engine/trino", "internal/engine/duckdb", "internal/engine/enginetest"},
 	{"internal/plan", "cache", "costing", "internal/format"},
 	{"queries", "internal/engine"},
-	{"templates"},
+	{"templates", "internal/display"},
 	{"internal/period", "internal/table", "internal/sqltext"},
 	{"internal/fault", "internal/gather", "internal/names", "."},
 }
@@ -41,7 +41,7 @@ var soleImporters = map[string]string{
 }
 
 var (
-	purePackages = []string{"internal/plan", "internal/period", "costing", "queries"}
+	purePackages = []string{"internal/plan", "internal/period", "internal/display", "costing", "queries"}
 	clockReading = regexp.MustCompile(`\btime\.(Now|Since|Until|After|Sleep|Tick|NewTimer|NewTicker)\(`)
 )
 

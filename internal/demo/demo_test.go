@@ -21,6 +21,7 @@ import (
 	"tideline/fixtures"
 	"tideline/internal/app"
 	"tideline/internal/config"
+	"tideline/internal/display"
 	"tideline/internal/engine/duckdb"
 	"tideline/internal/engine/enginetest"
 	"tideline/internal/engine/trino/trinotest"
@@ -92,7 +93,7 @@ func playAndAudit(t *testing.T, o Options, days int) {
 	defer a.Close()
 	fees, err := a.Service.Cost(admin, "daily_fees", service.Dates{})
 	must(t, err)
-	if *fees.LastIncrementalCU > 0.2**fees.BackfillCU || !strings.Contains(out.String(), units(fees.LastIncrementalCU)) {
+	if *fees.LastIncrementalCU > 0.2**fees.BackfillCU || !strings.Contains(out.String(), display.Units(fees.LastIncrementalCU)) {
 		t.Errorf("daily_fees refreshes for %v CU after a backfill of %v: want 80%% less, and that printed", *fees.LastIncrementalCU, *fees.BackfillCU)
 	}
 	snapshots, err := a.Service.Snapshots(admin, "subscriptions")

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"tideline/costing"
+	"tideline/internal/display"
 	"tideline/internal/fault"
 	"tideline/internal/refresh"
 	"tideline/internal/service"
@@ -75,8 +76,8 @@ func driftText(d *refresh.Drift) string {
 func caught(advice costing.Advice, lookback string) string {
 	for _, c := range advice.Candidates {
 		if c.Lookback == lookback {
-			return percent(c.Caught)
+			return display.Percent(c.Caught)
 		}
 	}
-	return none
+	return display.None
 }

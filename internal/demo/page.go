@@ -6,11 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/jedib0t/go-pretty/v6/text"
 
 	"tideline/costing"
-	"tideline/internal/period"
+	"tideline/internal/display"
 	"tideline/internal/plan"
 	"tideline/internal/service"
 	"tideline/queries"
@@ -21,7 +20,6 @@ const (
 	width     = 100
 	runRow    = "  %-6s  %-11s  %-24s  %7s %7s %7s %7s  %8s  %6s"
 	totalsRow = "  %-16s %9s %9s %7s   %12s %9s %7s"
-	none      = "-"
 )
 
 // page lays out the demo's output.
@@ -55,7 +53,7 @@ func (p page) apiHeading(s *queries.Spec) {
 }
 
 func (p page) run(o outcome) {
-	saving := percent(o.saving)
+	saving := display.Percent(o.saving)
 	if o.Kind == plan.Backfill {
 		saving = ""
 	}
@@ -73,13 +71,13 @@ func (p page) fullRuns(runs []outcome) {
 		sum.Cost = sum.Cost.Add(o.Cost)
 		sum.Warnings = append(sum.Warnings, o.Warnings...)
 	}
-	p.row("daily", fmt.Sprintf("%d in all", len(runs)), sum, percent(runs[len(runs)-1].saving))
+	p.row("daily", fmt.Sprintf("%d in all", len(runs)), sum, display.Percent(runs[len(runs)-1].saving))
 }
 
 func (p page) row(asOf, kind string, run service.Run, saving string) {
 	rows := run.Rows
-	p.line(runRow, asOf, kind, window(run.Window),
-		humanize.Comma(rows.Read), humanize.Comma(rows.Inserted), humanize.Comma(rows.Updated), humanize.Comma(rows.Deleted), units(run.Cost.Figure()), saving)
+	p.line(runRow, asOf, kind, window(run),
+		display.Count(rows.Read), display.Count(rows.Inserted), display.Count(rows.Updated), display.Count(rows.Deleted), display.Units(run.Cost.Figure()), saving)
 	for _, w := range run.Warnings {
 		const indent = "    "
 		p.line(indent+"%s", strings.ReplaceAll(text.WrapSoft(w.Code+": "+w.Message, width-len(indent)), "\n", "\n"+indent))
@@ -89,7 +87,7 @@ func (p page) row(asOf, kind string, run service.Run, saving string) {
 func (p page) step(name, result string) { p.line("  %-6s  %s", name, result) }
 
 func (p page) auditStep(run service.Run, result string) {
-	p.step(string(run.Kind), fmt.Sprintf("%-24s  %8s CU  %s", window(run.Window), units(run.Cost.Figure()), result))
+	p.step(string(run.Kind), fmt.Sprintf("%-24s  %8s CU  %s", window(run), display.Units(run.Cost.Figure()), result))
 }
 
 func (p page) totalsHeader() {
@@ -99,32 +97,14 @@ func (p page) totalsHeader() {
 }
 
 func (p page) total(name string, fullCU float64, r costing.Report) {
-	p.line(totalsRow, name, units(&fullCU), units(r.LastIncrementalCU), percent(r.LastSaving),
-		units(&r.FullRefreshCU), units(&r.SpentCU), percent(r.Saving))
+	p.line(totalsRow, name, display.Units(&fullCU), display.Units(r.LastIncrementalCU), display.Percent(r.LastSaving),
+		display.Units(&r.FullRefreshCU), display.Units(&r.SpentCU), display.Percent(r.Saving))
 }
 
-// window shows a half-open range by its first and last days.
-func window(w period.Range) string {
-	if w.Start.IsZero() {
+// window is the days that a run read. One with no start is cut short, to fit its column.
+func window(run service.Run) string {
+	if run.Window.Start.IsZero() {
 		return "all history"
 	}
-	return w.Start.Format(time.DateOnly) + " to " + w.End.Add(-time.Nanosecond).Format(time.DateOnly)
-}
-
-// units keeps to one scale, so that a column can be compared at a glance.
-func units(cu *float64) string {
-	switch {
-	case cu == nil:
-		return none
-	case *cu == 0:
-		return "0"
-	}
-	return fmt.Sprintf("%.3fM", *cu/1e6)
-}
-
-func percent(share *float64) string {
-	if share == nil {
-		return none
-	}
-	return fmt.Sprintf("%.1f%%", *share*100)
+	return display.Span(run.Window, time.UTC)
 }
