@@ -27,7 +27,7 @@ var layers = [][]string{
 	{"internal/plan", "cache", "costing", "internal/format"},
 	{"queries", "internal/engine"},
 	{"templates", "internal/display"},
-	{"internal/period", "internal/table", "internal/sqltext"},
+	{"internal/period", "internal/table", "internal/sqltext", "internal/rowfilter"},
 	{"internal/fault", "internal/gather", "internal/names", "."},
 }
 

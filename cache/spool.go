@@ -23,6 +23,12 @@ func (s *Store) Spool(name string, resumeAt int64) (*Spool, error) {
 	return spool.Open(s.spools(), name, resumeAt, spool.BufferBytes, s.guard)
 }
 
+// TempSpool starts a temporary spool in the version's store, for sorting its rows.
+// The spool holds about four times bufferBytes in memory.
+func (v *Version) TempSpool(bufferBytes int) (*Spool, error) {
+	return spool.Open(v.store.spools(), "", 0, bufferBytes, v.store.guard)
+}
+
 // DiscardSpools removes the named spools that keep does not want.
 func (s *Store) DiscardSpools(keep func(name string) bool) error {
 	return spool.Discard(s.spools(), keep)

@@ -175,7 +175,7 @@ func (st *Staging) build(ctx context.Context) (*Version, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &Version{table: st.table.id, number: st.number, layout: st.layout, rows: st.count, trees: []*tree.Tree{rows}}
+	v := &Version{store: st.store, table: st.table.id, number: st.number, layout: st.layout, rows: st.count, trees: []*tree.Tree{rows}}
 	if err := st.fillLateIndexes(ctx, rows); err != nil {
 		return nil, err
 	}

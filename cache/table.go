@@ -73,7 +73,7 @@ func (s *Store) table(id TableID) (*tableState, error) {
 		if err := json.Unmarshal(item.Value, &m); err != nil || len(m.Roots) != 1+len(m.Layout.Indexes) {
 			return false, disk.Damaged("the manifest at %x is malformed", item.Key)
 		}
-		v := &Version{table: id, number: m.Number, layout: m.Layout, rows: m.Rows, publishedAt: m.PublishedAt}
+		v := &Version{store: s, table: id, number: m.Number, layout: m.Layout, rows: m.Rows, publishedAt: m.PublishedAt}
 		for _, root := range m.Roots {
 			v.trees = append(v.trees, tree.New(root, t.source, s.pool))
 		}

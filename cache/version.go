@@ -63,6 +63,7 @@ type manifest struct {
 
 // Version is a table's rows at one moment. It is safe for concurrent use while pinned.
 type Version struct {
+	store       *Store
 	table       TableID
 	number      uint64
 	layout      Layout
