@@ -38,6 +38,8 @@ type Options struct {
 	// WriteTimeout is the http.Server's. A route that waits on a source or a run
 	// counts it from each write instead of from the request.
 	WriteTimeout time.Duration
+	// ReplyMemory bounds the bytes of all replies in flight; 0 is 128 MiB.
+	ReplyMemory int64
 }
 
 type server struct {
@@ -48,6 +50,7 @@ type server struct {
 	origins origins
 	metrics *metrics
 	console *console.Console
+	replies *replyMemory
 
 	byToken   *limiter[string]
 	byAddress *limiter[netip.Addr]
@@ -64,6 +67,7 @@ func newServer(svc *service.Service, o Options) *server {
 	s := &server{
 		service: svc, options: o, log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		engine: gin.New(), origins: newOrigins(o.CORSOrigins), metrics: newMetrics(),
+		replies:   newReplyMemory(o.ReplyMemory),
 		byToken:   newLimiter[string](o.TokenRate, o.TokenBurst),
 		byAddress: newLimiter[netip.Addr](o.PublicRate, o.PublicBurst),
 	}

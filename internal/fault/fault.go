@@ -25,6 +25,7 @@ const (
 	CursorExpired     Code = "cursor_expired"
 	TooLarge          Code = "too_large"
 	RateLimited       Code = "rate_limited"
+	Overloaded        Code = "overloaded"
 	InvalidDefinition Code = "invalid_definition"
 	TemplateError     Code = "template_error"
 	SQLError          Code = "sql_error"

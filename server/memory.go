@@ -1,0 +1,91 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"tideline/internal/fault"
+)
+
+const (
+	defaultReplyMemory = 128 << 20
+	// smallReply is the size up to which a reply never queues behind large ones.
+	smallReply = 256 << 10
+	// replyWait is how long a request waits for memory before it gets 503.
+	replyWait = 2 * time.Second
+)
+
+var errNoReplyMemory = fault.New(fault.Overloaded, "the server's memory for replies is all in use").
+	WithHint("Try again in a few seconds, or ask for a smaller page. The operator can raise reply_memory.")
+
+// replyMemory bounds the memory of all replies in flight. An eighth is kept for
+// small replies, and an eighth for cached results.
+type replyMemory struct {
+	small, large memoryPool
+	// cacheBytes is the share that cached results may hold.
+	cacheBytes int64
+	wait       time.Duration
+}
+
+type memoryPool struct {
+	size int64
+	free *semaphore.Weighted
+	used atomic.Int64
+}
+
+func newReplyMemory(total int64) *replyMemory {
+	total = cmp.Or(total, defaultReplyMemory)
+	eighth := total / 8
+	return &replyMemory{
+		small:      memoryPool{size: eighth, free: semaphore.NewWeighted(eighth)},
+		large:      memoryPool{size: 6 * eighth, free: semaphore.NewWeighted(6 * eighth)},
+		cacheBytes: eighth, wait: replyWait,
+	}
+}
+
+// reserve takes the most memory that a reply can need. If there is none it waits
+// briefly, in order of arrival, and then fails with overloaded. A reply that
+// needs more than the whole bound runs alone.
+//
+// Reserve once, before allocating. Requests that each hold a part and wait for
+// more would all time out.
+func (m *replyMemory) reserve(ctx context.Context, bytes int) (reservation, error) {
+	pool := &m.large
+	if bytes <= smallReply {
+		pool = &m.small
+	}
+	n := min(int64(bytes), pool.size)
+	if !pool.free.TryAcquire(n) {
+		waiting, cancel := context.WithTimeout(ctx, m.wait)
+		defer cancel()
+		if pool.free.Acquire(waiting, n) != nil {
+			return reservation{}, cmp.Or[error](ctx.Err(), errNoReplyMemory)
+		}
+	}
+	pool.used.Add(n)
+	return reservation{pool, n}, nil
+}
+
+func (m *replyMemory) used() int64 { return m.small.used.Load() + m.large.used.Load() }
+
+// A reservation is one reply's memory. The zero value holds none.
+type reservation struct {
+	pool  *memoryPool
+	bytes int64
+}
+
+// shrink gives back all but bytes, once the reply's real size is known.
+func (r *reservation) shrink(bytes int) {
+	if spare := r.bytes - int64(bytes); spare > 0 {
+		r.bytes -= spare
+		r.pool.used.Add(-spare)
+		r.pool.free.Release(spare)
+	}
+}
+
+// release gives everything back. It may be called again.
+func (r *reservation) release() { r.shrink(0) }
