@@ -58,7 +58,8 @@ func (s *Spec) Changes(old *Spec) []string {
 	was := old.meaning()
 	for i, now := range s.meaning() {
 		// A new grain or zone moves the start, but the user did not edit that.
-		if now != was[i] && (now.field != "start" || s.Definition.Start != old.Definition.Start) {
+		movedStart := now.field == "start" && s.Definition.Start == old.Definition.Start
+		if now != was[i] && !movedStart && (now.field != "backfill_sql" || !s.onlyReformats(old)) {
 			fields = append(fields, now.field)
 		}
 	}

@@ -41,7 +41,7 @@ func Compile(d Definition) (*Spec, error) {
 			return nil, err
 		}
 	}
-	s.Warnings = s.warnings()
+	s.Warnings = append(s.warnings(), d.shellVariableWarnings()...)
 	return s, nil
 }
 

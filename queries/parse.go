@@ -21,16 +21,18 @@ import (
 // Compile checks them together. A name that is given fills in the definition's,
 // or must match it. Errors are invalid_definition or too_large.
 func Parse(data []byte, name string) (Definition, error) {
-	root, err := readDocument(data)
+	doc, err := ReadDocument(data)
 	if err != nil {
 		return Definition{}, err
 	}
-	if root.Kind != yaml.MappingNode {
-		return Definition{}, atLine(invalid("", smallestHint, "a definition is a map of fields, not %s", describe(root)), root.Line)
-	}
+	return doc.Definition(name)
+}
+
+// Definition decodes the document, as Parse does.
+func (doc *Document) Definition(name string) (Definition, error) {
 	var d Definition
 	lines := fieldLines{}
-	if err := lines.decodeFields(root, reflect.ValueOf(&d).Elem(), ""); err != nil {
+	if err := lines.decodeFields(doc.root, reflect.ValueOf(&d).Elem(), ""); err != nil {
 		return Definition{}, err
 	}
 	d = d.normalised()

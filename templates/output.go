@@ -17,6 +17,7 @@ var errTooLarge = errors.New("the SQL is longer than 1,000,000 characters once r
 type output struct {
 	strings.Builder
 	characters int
+	onWrite    func(piece []byte, offset int) // nil unless lines are being traced
 }
 
 func (o *output) Write(piece []byte) (int, error) {
@@ -28,6 +29,9 @@ func (o *output) Write(piece []byte) (int, error) {
 	}
 	if o.characters += utf8.RuneCount(piece); o.characters > maxCharacters {
 		return 0, errTooLarge
+	}
+	if o.onWrite != nil {
+		o.onWrite(piece, o.Len())
 	}
 	return o.Builder.Write(piece)
 }

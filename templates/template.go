@@ -18,6 +18,7 @@ import (
 // Template is parsed SQL. It is safe for concurrent use.
 type Template struct {
 	field string
+	text  string
 	trees map[string]*parse.Tree
 	calls map[string]bool // the functions that it names
 	refs  []Ref
@@ -50,7 +51,7 @@ func (r Ref) Table() string {
 
 // Parse reads the template text of a definition's field, which errors name.
 func Parse(field, text string) (*Template, error) {
-	t := &Template{field: field, trees: map[string]*parse.Tree{}, calls: map[string]bool{}}
+	t := &Template{field: field, text: text, trees: map[string]*parse.Tree{}, calls: map[string]bool{}}
 	if err := t.checkText(text); err != nil {
 		return nil, err
 	}
@@ -87,7 +88,9 @@ const (
 )
 
 // Render gives the SQL. It fails with template_error, or too_large.
-func (t *Template) Render(p Params) (string, error) {
+func (t *Template) Render(p Params) (string, error) { return t.render(p, &output{}) }
+
+func (t *Template) render(p Params, out *output) (string, error) {
 	p.Zone, p.Grain = cmp.Or(p.Zone, time.UTC), cmp.Or(p.Grain, period.Day)
 	p.Window, p.Now = p.Window.In(p.Zone), p.Now.In(p.Zone)
 	bound := func(at time.Time, year int) time.Time {
@@ -105,8 +108,7 @@ func (t *Template) Render(p Params) (string, error) {
 			return "", t.explainRun(err, p.Vars)
 		}
 	}
-	var out output
-	err := run.Execute(&out, data{
+	err := run.Execute(out, data{
 		Start: bound(p.Window.Start, firstYear), End: bound(p.Window.End, lastYear), Now: p.Now,
 		Incremental: p.Incremental, Vars: p.Vars.forTemplate(),
 	})
