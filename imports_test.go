@@ -22,6 +22,8 @@ var layers = [][]string{
 	{"internal/app", "internal/client", "fixtures"},
 	{"server", "internal/config"},
 	{"internal/service"},
+	{"internal/auth"},
+	{"internal/api"},
 	{"internal/refresh", "internal/read"},
 	{"internal/engine/trino", "internal/engine/duckdb", "internal/engine/enginetest"},
 	{"internal/plan", "cache", "costing", "internal/format"},

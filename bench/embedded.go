@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"tideline/costing"
+	"tideline/internal/api"
+	"tideline/internal/auth"
 	"tideline/internal/engine"
 	"tideline/internal/service"
 	"tideline/internal/table"
@@ -42,7 +44,7 @@ type embedded struct {
 	clock   atomic.Int64
 }
 
-var admin = service.Caller{Name: "admin", Role: service.Admin}
+var admin = auth.Caller{Name: "admin", Role: api.Admin}
 
 func (b *bench) embed(more string) *embedded {
 	e := &embedded{b: b, dir: b.folder()}
@@ -59,7 +61,7 @@ func (b *bench) embed(more string) *embedded {
 // define registers the API, or changes it and keeps its rows.
 func (e *embedded) define(more string) {
 	def := must(queries.Parse([]byte(definition(plainSQL, more)), apiName))
-	_, _, err := e.service.Put(e.b.ctx, admin, def, service.PutOptions{NoRun: true, Rebuild: new(false)})
+	_, _, err := e.service.Put(e.b.ctx, admin, def, api.PutOptions{NoRun: true, Rebuild: new(false)})
 	check(err)
 }
 
@@ -78,9 +80,9 @@ func (e *embedded) refresh(rows batch, profile string) float64 {
 		defer startProfile(e.b.profiles, profile)()
 	}
 	e.clock.Store(max(e.clock.Load(), rows.lastDay().Unix()))
-	var run service.Run
+	var run api.Run
 	took := timed(func() {
-		run = must(e.service.StartRun(admin, apiName, service.RunRequest{}))
+		run = must(e.service.StartRun(admin, apiName, api.RunRequest{}))
 		run = must(e.service.WaitRun(e.b.ctx, admin, run.ID))
 	})
 	e.source.rows = nil

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"tideline/internal/service"
+	"tideline/internal/api"
 )
 
 const (
@@ -79,12 +79,12 @@ func (s *server) register(name, definition string) {
 // run waits for a run, which must write that many rows.
 func (s *server) run(name, kind string, asOf time.Time, written int) {
 	body := fmt.Sprintf(`{"kind":%q,"as_of":%q}`, kind, asOf.Format(time.RFC3339))
-	checkRun(decode[service.Run](s.call(http.MethodPost, "/v1/apis/"+name+"/runs?wait=true", body)), written)
+	checkRun(decode[api.Run](s.call(http.MethodPost, "/v1/apis/"+name+"/runs?wait=true", body)), written)
 }
 
 // checkRun keeps a run that failed, or did less than was meant, from passing for a fast one.
-func checkRun(run service.Run, written int) {
-	if run.Status != service.Succeeded || run.Rows.Inserted+run.Rows.Updated != int64(written) {
+func checkRun(run api.Run, written int) {
+	if run.Status != api.Succeeded || run.Rows.Inserted+run.Rows.Updated != int64(written) {
 		failf("a run that should write %d rows %s with %+v: %v", written, run.Status, run.Rows, run.Error)
 	}
 }

@@ -7,7 +7,8 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"tideline"
-	"tideline/internal/service"
+	"tideline/internal/api"
+	"tideline/internal/auth"
 )
 
 type health struct {
@@ -16,17 +17,19 @@ type health struct {
 
 // getHealth answers for both liveness and readiness, since the server listens
 // only while its data folder is open. It asks no source: rows are served without one.
-func getHealth(c *gin.Context, _ service.Caller) error { return reply(c, http.StatusOK, health{"ok"}) }
+func getHealth(c *gin.Context, _ auth.Caller) error { return reply(c, http.StatusOK, health{"ok"}) }
 
-func getSpec(c *gin.Context, _ service.Caller) error {
+func getSpec(c *gin.Context, _ auth.Caller) error {
 	c.Data(http.StatusOK, "application/yaml", []byte(tideline.OpenAPI))
 	return nil
 }
 
-func getMe(c *gin.Context, caller service.Caller) error { return reply(c, http.StatusOK, caller) }
+func getMe(c *gin.Context, caller auth.Caller) error {
+	return reply(c, http.StatusOK, caller.Identity())
+}
 
-func (s *server) createToken(c *gin.Context, caller service.Caller) error {
-	var request service.TokenRequest
+func (s *server) createToken(c *gin.Context, caller auth.Caller) error {
+	var request api.TokenRequest
 	if err := decodeBody(c, &request); err != nil {
 		return err
 	}
@@ -37,13 +40,13 @@ func (s *server) createToken(c *gin.Context, caller service.Caller) error {
 	return reply(c, http.StatusCreated, token)
 }
 
-func (s *server) getAuditLog(c *gin.Context, caller service.Caller) error {
-	return history(func(caller service.Caller, _ string, p service.Page) ([]service.AuditEntry, string, error) {
+func (s *server) getAuditLog(c *gin.Context, caller auth.Caller) error {
+	return history(func(caller auth.Caller, _ string, p api.Page) ([]api.AuditEntry, string, error) {
 		return s.service.AuditLog(caller, p)
 	})(c, caller)
 }
 
-func (s *server) getBackup(c *gin.Context, caller service.Caller) error {
+func (s *server) getBackup(c *gin.Context, caller auth.Caller) error {
 	c.Header("Content-Type", "application/octet-stream")
 	c.Header("Content-Disposition", `attachment; filename="tideline.backup"`)
 	c.Header("Cache-Control", "no-store")

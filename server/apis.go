@@ -6,13 +6,14 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"tideline/internal/api"
+	"tideline/internal/auth"
 	"tideline/internal/read"
-	"tideline/internal/service"
 	"tideline/queries"
 )
 
-func (s *server) listAPIs(c *gin.Context, caller service.Caller) error {
-	apis, err := s.service.List(caller, service.Filter{Endorsement: c.Query("endorsement"), Owner: c.Query("owner"), Text: c.Query("q")})
+func (s *server) listAPIs(c *gin.Context, caller auth.Caller) error {
+	apis, err := s.service.List(caller, api.Filter{Endorsement: c.Query("endorsement"), Owner: c.Query("owner"), Text: c.Query("q")})
 	if err != nil {
 		return err
 	}
@@ -21,7 +22,7 @@ func (s *server) listAPIs(c *gin.Context, caller service.Caller) error {
 
 // readDefinition reads a YAML or JSON body, whatever its Content-Type claims.
 // One who may not write definitions is told that, and not what is wrong with theirs.
-func (s *server) readDefinition(c *gin.Context, caller service.Caller, name string) (queries.Definition, error) {
+func (s *server) readDefinition(c *gin.Context, caller auth.Caller, name string) (queries.Definition, error) {
 	body, err := readBody(c)
 	if _, refused := s.service.Sources(caller); refused != nil || err != nil {
 		return queries.Definition{}, cmp.Or(refused, err)
@@ -29,7 +30,7 @@ func (s *server) readDefinition(c *gin.Context, caller service.Caller, name stri
 	return queries.Parse(body, name)
 }
 
-func (s *server) putAPI(c *gin.Context, caller service.Caller) error {
+func (s *server) putAPI(c *gin.Context, caller auth.Caller) error {
 	def, err := s.readDefinition(c, caller, c.Param("name"))
 	run, badRun := optionalBool(c, "run")
 	rebuild, badRebuild := optionalBool(c, "rebuild")
@@ -39,7 +40,7 @@ func (s *server) putAPI(c *gin.Context, caller service.Caller) error {
 		return err
 	}
 	ctx := c.Request.Context()
-	api, created, err := s.service.Put(ctx, caller, def, service.PutOptions{NoRun: run != nil && !*run, Rebuild: rebuild, Force: force})
+	api, created, err := s.service.Put(ctx, caller, def, api.PutOptions{NoRun: run != nil && !*run, Rebuild: rebuild, Force: force})
 	if err == nil && wait && api.ActiveRun != nil {
 		warnings := api.Warnings // some are about this change, and are not kept
 		if _, err = s.service.WaitRun(ctx, caller, api.ActiveRun.ID); err == nil {
@@ -58,12 +59,12 @@ func (s *server) putAPI(c *gin.Context, caller service.Caller) error {
 }
 
 func (s *server) setPaused(paused bool) handler {
-	return named(func(caller service.Caller, name string) (service.API, error) {
+	return named(func(caller auth.Caller, name string) (api.API, error) {
 		return s.service.SetPaused(caller, name, paused)
 	})
 }
 
-func (s *server) listSnapshots(c *gin.Context, caller service.Caller) error {
+func (s *server) listSnapshots(c *gin.Context, caller auth.Caller) error {
 	snapshots, err := s.service.Snapshots(caller, c.Param("name"))
 	if err != nil {
 		return err
@@ -73,7 +74,7 @@ func (s *server) listSnapshots(c *gin.Context, caller service.Caller) error {
 
 // withRows keeps the API's current version for as long as serve takes.
 func (s *server) withRows(serve func(*gin.Context, *read.Source) error) handler {
-	return func(c *gin.Context, caller service.Caller) error {
+	return func(c *gin.Context, caller auth.Caller) error {
 		src, err := s.service.Rows(caller, c.Param("name"))
 		if err != nil {
 			return err
@@ -83,7 +84,7 @@ func (s *server) withRows(serve func(*gin.Context, *read.Source) error) handler 
 	}
 }
 
-func (s *server) runSQL(c *gin.Context, caller service.Caller) error {
+func (s *server) runSQL(c *gin.Context, caller auth.Caller) error {
 	var body struct {
 		SQL string `json:"sql"`
 	}
@@ -100,7 +101,7 @@ func (s *server) runSQL(c *gin.Context, caller service.Caller) error {
 	return reply(c, http.StatusOK, result)
 }
 
-func (s *server) preview(c *gin.Context, caller service.Caller) error {
+func (s *server) preview(c *gin.Context, caller auth.Caller) error {
 	def, err := s.readDefinition(c, caller, "")
 	if err != nil {
 		return err

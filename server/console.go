@@ -6,8 +6,8 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"tideline/internal/auth"
 	"tideline/internal/fault"
-	"tideline/internal/service"
 	"tideline/server/internal/console"
 )
 
@@ -16,7 +16,7 @@ import (
 func (s *server) consoleRoutes() []route {
 	const get = http.MethodGet
 	routes := []route{
-		{get, console.AssetPath + ":file", anyone, nil, func(c *gin.Context, _ service.Caller) error {
+		{get, console.AssetPath + ":file", anyone, nil, func(c *gin.Context, _ auth.Caller) error {
 			console.ServeAsset(c.Writer, c.Request)
 			return nil
 		}},
@@ -24,7 +24,7 @@ func (s *server) consoleRoutes() []route {
 		{get, "/console/apis/:name/cost.csv", visitor, nil, s.forBrowser(s.getCost)},
 	}
 	for _, page := range s.console.Routes() {
-		routes = append(routes, route{page.Method, page.Path, visitor, nil, func(c *gin.Context, caller service.Caller) error {
+		routes = append(routes, route{page.Method, page.Path, visitor, nil, func(c *gin.Context, caller auth.Caller) error {
 			for _, p := range c.Params {
 				c.Request.SetPathValue(p.Key, p.Value)
 			}
@@ -37,7 +37,7 @@ func (s *server) consoleRoutes() []route {
 
 // forBrowser shows a download's failure as a page, while there is time to.
 func (s *server) forBrowser(download handler) handler {
-	return func(c *gin.Context, caller service.Caller) error {
+	return func(c *gin.Context, caller auth.Caller) error {
 		err := download(c, caller)
 		if err == nil || c.Writer.Written() {
 			return err

@@ -9,10 +9,11 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"tideline/costing"
-	"tideline/internal/service"
+	"tideline/internal/api"
+	"tideline/internal/auth"
 )
 
-func (s *server) getCost(c *gin.Context, caller service.Caller) error {
+func (s *server) getCost(c *gin.Context, caller auth.Caller) error {
 	report, err := s.service.Cost(caller, c.Param("name"), dates(c))
 	asCSV, badFormat := wantsCSV(c)
 	if err := cmp.Or(err, badFormat); err != nil {
@@ -24,7 +25,7 @@ func (s *server) getCost(c *gin.Context, caller service.Caller) error {
 	return reply(c, http.StatusOK, report)
 }
 
-func (s *server) getTotalCost(c *gin.Context, caller service.Caller) error {
+func (s *server) getTotalCost(c *gin.Context, caller auth.Caller) error {
 	report, err := s.service.TotalCost(caller, dates(c))
 	asCSV, badFormat := wantsCSV(c)
 	if err := cmp.Or(err, badFormat); err != nil {
@@ -39,7 +40,7 @@ func (s *server) getTotalCost(c *gin.Context, caller service.Caller) error {
 	return reply(c, http.StatusOK, report)
 }
 
-func (s *server) getLedger(c *gin.Context, caller service.Caller) error {
+func (s *server) getLedger(c *gin.Context, caller auth.Caller) error {
 	asCSV, err := wantsCSV(c)
 	if err != nil {
 		return err
@@ -51,7 +52,7 @@ func (s *server) getLedger(c *gin.Context, caller service.Caller) error {
 		return badRequest("the CSV holds the whole ledger, and has no pages").WithField("limit").WithHint("Leave out limit and cursor.")
 	}
 	var all []costing.Entry
-	for page, more := (service.Page{}), true; more; more = page.Cursor != "" {
+	for page, more := (api.Page{}), true; more; more = page.Cursor != "" {
 		var entries []costing.Entry
 		if entries, page.Cursor, err = s.service.Ledger(caller, c.Param("name"), page); err != nil {
 			return err
@@ -61,8 +62,8 @@ func (s *server) getLedger(c *gin.Context, caller service.Caller) error {
 	return replyCSV(c, c.Param("name")+"-ledger", entryColumns, entryRows(all))
 }
 
-func dates(c *gin.Context) service.Dates {
-	return service.Dates{Start: c.Query("start"), End: c.Query("end")}
+func dates(c *gin.Context) api.Dates {
+	return api.Dates{Start: c.Query("start"), End: c.Query("end")}
 }
 
 func wantsCSV(c *gin.Context) (bool, error) {
@@ -86,7 +87,7 @@ func targetParam(c *gin.Context) (float64, error) {
 	return target, nil
 }
 
-func (s *server) getAdvice(c *gin.Context, caller service.Caller) error {
+func (s *server) getAdvice(c *gin.Context, caller auth.Caller) error {
 	target, err := targetParam(c)
 	if err != nil {
 		return err
@@ -98,7 +99,7 @@ func (s *server) getAdvice(c *gin.Context, caller service.Caller) error {
 	return reply(c, http.StatusOK, advice)
 }
 
-func (s *server) applyLookback(c *gin.Context, caller service.Caller) error {
+func (s *server) applyLookback(c *gin.Context, caller auth.Caller) error {
 	target, badTarget := targetParam(c)
 	request := struct {
 		Lookback string  `json:"lookback"`
@@ -114,13 +115,13 @@ func (s *server) applyLookback(c *gin.Context, caller service.Caller) error {
 	return reply(c, http.StatusOK, advice)
 }
 
-func (s *server) compare(c *gin.Context, caller service.Caller) error {
+func (s *server) compare(c *gin.Context, caller auth.Caller) error {
 	def, err := s.readDefinition(c, caller, "")
 	estimate, badEstimate := boolParam(c, "estimate")
 	if err := cmp.Or(err, badEstimate); err != nil {
 		return err
 	}
-	options := service.CompareOptions{Estimate: estimate, AsOf: c.Query("as_of")}
+	options := api.CompareOptions{Estimate: estimate, AsOf: c.Query("as_of")}
 	if list := c.Query("lookback"); list != "" {
 		options.Lookbacks = strings.Split(list, ",")
 	}

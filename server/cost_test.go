@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"tideline/costing"
+	"tideline/internal/api"
 	"tideline/internal/apptest"
 	"tideline/internal/config"
-	"tideline/internal/service"
 )
 
 const salesByDay = `primary_key: day
@@ -59,7 +59,7 @@ func TestTheReportCountsEveryQueryAndOutlastsHistoryAndDeletion(t *testing.T) {
 
 	var spent float64
 	cu := func(r *apptest.Reply) float64 {
-		var run service.Run
+		var run api.Run
 		r.Decode(&run)
 		spent += run.Cost.CU
 		return run.Cost.CU

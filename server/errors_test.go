@@ -12,13 +12,13 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"tideline/internal/service"
+	"tideline/internal/auth"
 )
 
 func TestAFaultOfTheServersOwnIsLoggedAndNotShown(t *testing.T) {
 	for name, handle := range map[string]handler{
-		"a panic":       func(*gin.Context, service.Caller) error { panic("inner detail") },
-		"a plain error": func(*gin.Context, service.Caller) error { return errors.New("inner detail") },
+		"a panic":       func(*gin.Context, auth.Caller) error { panic("inner detail") },
+		"a plain error": func(*gin.Context, auth.Caller) error { return errors.New("inner detail") },
 	} {
 		var log bytes.Buffer
 		s := newServer(nil, Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
@@ -35,7 +35,7 @@ func TestAFaultOfTheServersOwnIsLoggedAndNotShown(t *testing.T) {
 
 func TestAFailureMidwayBreaksTheConnection(t *testing.T) {
 	s := newServer(nil, Options{})
-	s.mount(route{http.MethodGet, "/half", anyone, nil, func(c *gin.Context, _ service.Caller) error {
+	s.mount(route{http.MethodGet, "/half", anyone, nil, func(c *gin.Context, _ auth.Caller) error {
 		c.String(http.StatusOK, "the first half")
 		c.Writer.Flush()
 		return errors.New("the disk went away")

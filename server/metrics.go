@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"tideline/internal/service"
+	"tideline/internal/auth"
 )
 
 // metrics are the figures that name no API, which every token may see.
@@ -50,7 +50,7 @@ func (l *routeLatency) observe(status int, took time.Duration) {
 	l[min(status/100, len(l)-1)]().Observe(took.Seconds())
 }
 
-func (s *server) getMetrics(c *gin.Context, caller service.Caller) error {
+func (s *server) getMetrics(c *gin.Context, caller auth.Caller) error {
 	own := prometheus.NewRegistry()
 	if err := own.Register(s.service.Collector(caller)); err != nil {
 		return err

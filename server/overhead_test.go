@@ -7,6 +7,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"tideline/internal/auth"
 	"tideline/internal/service"
 )
 
@@ -20,7 +21,7 @@ func BenchmarkOverhead(b *testing.B) {
 	svc.SetAdminToken("tl_abcdefghijklmnopqrstuvwxyz")
 	s := newServer(svc, Options{PublicRate: 1e9})
 	s.engine.GET("/bare/:name", func(*gin.Context) {})
-	s.mount(route{http.MethodGet, "/ours/:name", rowReader, nil, func(*gin.Context, service.Caller) error { return nil }})
+	s.mount(route{http.MethodGet, "/ours/:name", rowReader, nil, func(*gin.Context, auth.Caller) error { return nil }})
 	for _, bench := range []struct{ name, path, authorization string }{
 		{"bare", "/bare/t", ""}, {"token", "/ours/t", "Bearer tl_abcdefghijklmnopqrstuvwxyz"}, {"public", "/ours/t", ""},
 	} {

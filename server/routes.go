@@ -6,7 +6,8 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"tideline/internal/service"
+	"tideline/internal/api"
+	"tideline/internal/auth"
 )
 
 // audience is who gets as far as a route's handler. The service decides the rest.
@@ -25,7 +26,7 @@ const (
 	visitor
 )
 
-type handler func(c *gin.Context, caller service.Caller) error
+type handler func(c *gin.Context, caller auth.Caller) error
 
 type route struct {
 	method, path string
@@ -91,8 +92,8 @@ var ginParam = regexp.MustCompile(`[:*](\w+)`)
 func pathTemplate(path string) string { return ginParam.ReplaceAllString(path, "{$1}") }
 
 // named answers with what the service gives for the name in the path.
-func named[T any](ask func(service.Caller, string) (T, error)) handler {
-	return func(c *gin.Context, caller service.Caller) error {
+func named[T any](ask func(auth.Caller, string) (T, error)) handler {
+	return func(c *gin.Context, caller auth.Caller) error {
 		v, err := ask(caller, c.Param("name"))
 		if err != nil {
 			return err
@@ -102,8 +103,8 @@ func named[T any](ask func(service.Caller, string) (T, error)) handler {
 }
 
 // listed answers with a whole list.
-func listed[T any](ask func(service.Caller) ([]T, error)) handler {
-	return func(c *gin.Context, caller service.Caller) error {
+func listed[T any](ask func(auth.Caller) ([]T, error)) handler {
+	return func(c *gin.Context, caller auth.Caller) error {
 		items, err := ask(caller)
 		if err != nil {
 			return err
@@ -113,14 +114,14 @@ func listed[T any](ask func(service.Caller) ([]T, error)) handler {
 }
 
 // history answers with a page of what the service keeps for the name in the path.
-func history[T any](ask func(service.Caller, string, service.Page) ([]T, string, error)) handler {
+func history[T any](ask func(auth.Caller, string, api.Page) ([]T, string, error)) handler {
 	const usual, most = 100, 1000
-	return func(c *gin.Context, caller service.Caller) error {
+	return func(c *gin.Context, caller auth.Caller) error {
 		limit, err := intParam(c, "limit", usual, most)
 		if err != nil {
 			return err
 		}
-		items, next, err := ask(caller, c.Param("name"), service.Page{Limit: limit, Cursor: c.Query("cursor")})
+		items, next, err := ask(caller, c.Param("name"), api.Page{Limit: limit, Cursor: c.Query("cursor")})
 		if err != nil {
 			return err
 		}
@@ -129,8 +130,8 @@ func history[T any](ask func(service.Caller, string, service.Page) ([]T, string,
 }
 
 // removal removes what the path names.
-func removal(remove func(service.Caller, string) error) handler {
-	return func(c *gin.Context, caller service.Caller) error {
+func removal(remove func(auth.Caller, string) error) handler {
+	return func(c *gin.Context, caller auth.Caller) error {
 		err := remove(caller, c.Param("name"))
 		if err == nil {
 			c.Status(http.StatusNoContent)

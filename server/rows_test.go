@@ -19,9 +19,9 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"tideline/cache"
+	"tideline/internal/auth"
 	"tideline/internal/read"
 	"tideline/internal/read/readtest"
-	"tideline/internal/service"
 	"tideline/internal/table"
 )
 
@@ -42,7 +42,7 @@ func newRowsRig(t testing.TB, layout cache.Layout, lines ...string) *rowsRig {
 		"rows": serveRows, "rows/*key": serveRow, "export": serveExport, "openapi.json": serveAPISpec,
 	} {
 		s.mount(route{method: http.MethodGet, path: "/v1/apis/:name/" + path, who: anyone,
-			handle: func(c *gin.Context, _ service.Caller) error { return serve(c, r.source) }})
+			handle: func(c *gin.Context, _ auth.Caller) error { return serve(c, r.source) }})
 	}
 	r.handler = s.engine
 	return r

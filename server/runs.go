@@ -6,11 +6,12 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"tideline/internal/service"
+	"tideline/internal/api"
+	"tideline/internal/auth"
 )
 
-func (s *server) startRun(c *gin.Context, caller service.Caller) error {
-	var request service.RunRequest
+func (s *server) startRun(c *gin.Context, caller auth.Caller) error {
+	var request api.RunRequest
 	wait, badWait := boolParam(c, "wait")
 	force, badForce := boolParam(c, "force")
 	if err := cmp.Or(decodeBody(c, &request), badWait, badForce); err != nil {
@@ -31,8 +32,8 @@ func (s *server) startRun(c *gin.Context, caller service.Caller) error {
 	return reply(c, http.StatusOK, run)
 }
 
-func (s *server) getRun(c *gin.Context, caller service.Caller) error {
-	var run service.Run
+func (s *server) getRun(c *gin.Context, caller auth.Caller) error {
+	var run api.Run
 	wait, err := boolParam(c, "wait")
 	switch {
 	case err != nil:
@@ -47,7 +48,7 @@ func (s *server) getRun(c *gin.Context, caller service.Caller) error {
 	return reply(c, http.StatusOK, run)
 }
 
-func (s *server) cancelRun(c *gin.Context, caller service.Caller) error {
+func (s *server) cancelRun(c *gin.Context, caller auth.Caller) error {
 	run, err := s.service.Cancel(c.Request.Context(), caller, c.Param("id"))
 	if err != nil {
 		return err

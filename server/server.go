@@ -19,6 +19,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"tideline/internal/auth"
 	"tideline/internal/fault"
 	"tideline/internal/service"
 	"tideline/server/internal/console"
@@ -97,7 +98,7 @@ func (s *server) wrap(r route) gin.HandlerFunc {
 	latency := s.metrics.route(r.method, r.path)
 	return func(c *gin.Context) {
 		began := time.Now()
-		var caller service.Caller
+		var caller auth.Caller
 		defer func() {
 			if p := recover(); p != nil {
 				s.recovered(c, p)
@@ -137,7 +138,7 @@ func (s *server) recovered(c *gin.Context, p any) {
 
 // logRequest leaves out the query and the key, which may hold personal data.
 // Reads that went well, and strangers' requests, would flood the log at info.
-func (s *server) logRequest(c *gin.Context, caller service.Caller, took time.Duration) {
+func (s *server) logRequest(c *gin.Context, caller auth.Caller, took time.Duration) {
 	level, r := slog.LevelDebug, c.Request
 	if r.Method != http.MethodGet && r.Method != http.MethodHead && caller.Name != "" {
 		level = slog.LevelInfo
@@ -156,7 +157,7 @@ var errNoToken = fault.New(fault.Unauthorized, "this needs a token").
 
 // admit finds who is calling and holds them to their rate. A token that is sent
 // must be good even where none is needed, so that its holder learns of its end.
-func (s *server) admit(c *gin.Context, who audience, now time.Time) (caller service.Caller, err error) {
+func (s *server) admit(c *gin.Context, who audience, now time.Time) (caller auth.Caller, err error) {
 	if who == visitor {
 		caller = s.console.Caller(c.Request)
 	} else if token := bearer(c.Request); token != "" {
@@ -180,7 +181,7 @@ func bearer(r *http.Request) string {
 }
 
 // limit counts a request against its token or, without one, its address.
-func (s *server) limit(c *gin.Context, caller service.Caller, now time.Time) error {
+func (s *server) limit(c *gin.Context, caller auth.Caller, now time.Time) error {
 	var wait time.Duration
 	ok, whose, perSecond := true, "token", s.options.TokenRate
 	switch {
@@ -221,7 +222,7 @@ func (w *patientWriter) Write(p []byte) (int, error) {
 
 func (w *patientWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-func (s *server) noRoute(c *gin.Context, _ service.Caller) error {
+func (s *server) noRoute(c *gin.Context, _ auth.Caller) error {
 	if s.noPage(c) {
 		return nil
 	}
@@ -246,7 +247,7 @@ func (s *server) noRoute(c *gin.Context, _ service.Caller) error {
 }
 
 // noMethod also answers a browser's preflight, since no route has OPTIONS. Gin has set Allow.
-func (s *server) noMethod(c *gin.Context, _ service.Caller) error {
+func (s *server) noMethod(c *gin.Context, _ auth.Caller) error {
 	h := c.Writer.Header()
 	if !isPreflight(c.Request) {
 		allowed := slices.Sorted(strings.SplitSeq(h.Get("Allow"), ", "))

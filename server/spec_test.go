@@ -13,10 +13,9 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/google/go-cmp/cmp"
 
+	"tideline/internal/api"
 	"tideline/internal/apptest"
 	"tideline/internal/fault"
-	"tideline/internal/refresh"
-	"tideline/internal/service"
 	"tideline/queries"
 	"tideline/server"
 )
@@ -63,11 +62,11 @@ func TestTheSpecAndTheServerHaveTheSameRoutesAndParameters(t *testing.T) {
 func TestTheSpecsSchemasHaveTheFieldsOfTheirTypes(t *testing.T) {
 	schemas := loadSpec(t).Components.Schemas
 	for schema, value := range map[*openapi3.SchemaRef]any{
-		schemas["Definition"]: queries.Definition{}, schemas["API"]: service.API{},
-		schemas["Run"]: service.Run{}, schemas["RunRequest"]: service.RunRequest{}, schemas["Query"]: service.Query{},
-		schemas["Drift"]: refresh.Drift{}, schemas["Timeline"]: service.Timeline{}, schemas["Snapshot"]: service.Snapshot{},
-		schemas["Token"]: service.Token{}, schemas["TokenRequest"]: service.TokenRequest{}, schemas["AuditEntry"]: service.AuditEntry{},
-		schemas["Error"].Value.Properties["details"]: fault.Details{}, schemas["Result"].Value.Properties["meta"]: service.ResultMeta{},
+		schemas["Definition"]: queries.Definition{}, schemas["API"]: api.API{},
+		schemas["Run"]: api.Run{}, schemas["RunRequest"]: api.RunRequest{}, schemas["Query"]: api.Query{},
+		schemas["Drift"]: api.Drift{}, schemas["Timeline"]: api.Timeline{}, schemas["Snapshot"]: api.Snapshot{},
+		schemas["Token"]: api.Token{}, schemas["TokenRequest"]: api.TokenRequest{}, schemas["AuditEntry"]: api.AuditEntry{},
+		schemas["Error"].Value.Properties["details"]: fault.Details{}, schemas["Result"].Value.Properties["meta"]: api.ResultMeta{},
 	} {
 		var fields []string
 		for field := range reflect.TypeOf(value).Fields() {

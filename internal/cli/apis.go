@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"tideline/internal/api"
 	"tideline/internal/cli/screen"
 	"tideline/internal/client"
 	"tideline/internal/config"
@@ -19,19 +20,19 @@ import (
 	"tideline/internal/service"
 )
 
-func (s *session) api(name string) (reply[service.API], error) {
-	return ask[service.API](s, client.Request{Path: []string{"apis", name}})
+func (s *session) api(name string) (reply[api.API], error) {
+	return ask[api.API](s, client.Request{Path: []string{"apis", name}})
 }
 
 func listCommand(c *config.Config) *cobra.Command {
-	var filter service.Filter
+	var filter api.Filter
 	cmd := &cobra.Command{
 		Use: "list [TEXT]", Aliases: []string{"ls"}, SuggestFor: []string{"apis", "status"},
 		Short: "List the APIs, or those with TEXT in their name, description or owner",
 		Args:  takes(0, 1, "some text to look for"), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: online(c, func(s *session, args []string) error {
 			query := params("q", strings.Join(args, ""), "owner", filter.Owner, "endorsement", filter.Endorsement)
-			return present(s, client.Request{Path: []string{"apis"}, Query: query}, func(all list[service.API]) {
+			return present(s, client.Request{Path: []string{"apis"}, Query: query}, func(all list[api.API]) {
 				switch {
 				case len(all.Data) > 0:
 					s.drawAPIs(all.Data)
@@ -49,7 +50,7 @@ func listCommand(c *config.Config) *cobra.Command {
 	return cmd
 }
 
-func (s *session) drawAPIs(apis []service.API) {
+func (s *session) drawAPIs(apis []api.API) {
 	t := s.out.Table("NAME", "STATE", "ROWS", "POLICY", "LOOKBACK", "COVERED THROUGH", "NEXT RUN", "OWNER", "ENDORSEMENT").Right(2)
 	for _, api := range apis {
 		t.Row(api.Name, state(api), screen.Count(api.RowCount), string(api.Policy), cmp.Or(lookbackOf(api), screen.None),
@@ -59,7 +60,7 @@ func (s *session) drawAPIs(apis []service.API) {
 }
 
 // state names all that is out of the ordinary.
-func state(api service.API) string {
+func state(api api.API) string {
 	return cmp.Or(joined(
 		when(api.ActiveRun != nil, "running"), when(api.Version == 0, "no backfill"), when(api.Stale, "stale"),
 		when(api.DriftRows > 0, "drift"), when(api.RebuildPending, "rebuild pending"), when(api.Paused, "paused"),
@@ -71,7 +72,7 @@ func joined(parts ...string) string {
 	return strings.Join(slices.DeleteFunc(slices.Clone(parts), func(part string) bool { return part == "" }), ", ")
 }
 
-func lookbackOf(api service.API) string {
+func lookbackOf(api api.API) string {
 	if api.Lookback == nil {
 		return ""
 	}
@@ -93,7 +94,7 @@ func showCommand(c *config.Config) *cobra.Command {
 				}
 			}
 			if history {
-				return presentHistory(s, paging{limit: 1, all: true}, []string{"apis", args[0], "definitions"}, func(all []service.Revision) {
+				return presentHistory(s, paging{limit: 1, all: true}, []string{"apis", args[0], "definitions"}, func(all []api.Revision) {
 					s.drawRevisions(all, asYAML)
 				})
 			}
@@ -115,7 +116,7 @@ func showCommand(c *config.Config) *cobra.Command {
 	return cmd
 }
 
-func (s *session) drawAPI(api service.API) {
+func (s *session) drawAPI(api api.API) {
 	zone := zoneOf(api)
 	fields := s.out.Fields()
 	fields.Field("name", api.Name)
@@ -160,7 +161,7 @@ func (s *session) drawAPI(api service.API) {
 	s.warn(api.Warnings)
 }
 
-func roleOf(api service.API, column string) string {
+func roleOf(api api.API, column string) string {
 	def := api.Definition
 	if def == nil {
 		return ""
@@ -170,7 +171,7 @@ func roleOf(api service.API, column string) string {
 		when(is(def.TimeColumn), "time"), when(is(def.UpdatedColumn), "updated"), when(is(def.DeletedColumn), "deleted"))
 }
 
-func (s *session) drawRevisions(all []service.Revision, asYAML bool) {
+func (s *session) drawRevisions(all []api.Revision, asYAML bool) {
 	if asYAML {
 		for _, r := range all {
 			fmt.Fprintf(s.out.Data(), "---\n# revision %d, by %s at %s\n%s", r.Revision, screen.Line(r.By), instant(&r.At, time.UTC), r.Definition.YAML())
@@ -195,7 +196,7 @@ func deleteCommand(c *config.Config) *cobra.Command {
 		Short: "Delete APIs, with their rows, snapshots and runs",
 		Args:  takes(1, -1, anAPI), ValidArgsFunction: completeAPIs(c, true),
 		RunE: online(c, func(s *session, names []string) error {
-			var apis []service.API
+			var apis []api.API
 			for _, name := range names { // so that one mistyped name deletes nothing
 				api, err := s.api(name)
 				if err != nil {
@@ -214,13 +215,13 @@ func deleteCommand(c *config.Config) *cobra.Command {
 }
 
 // delete removes each API after those of them that ref it.
-func (s *session) delete(apis []service.API) error {
+func (s *session) delete(apis []api.API) error {
 	var outcome struct {
 		Deleted []string `json:"deleted"`
 	}
 	for len(apis) > 0 {
-		next := apis[max(0, slices.IndexFunc(apis, func(parent service.API) bool {
-			return !slices.ContainsFunc(apis, func(a service.API) bool { return slices.Contains(parent.Lineage.Children, a.Name) })
+		next := apis[max(0, slices.IndexFunc(apis, func(parent api.API) bool {
+			return !slices.ContainsFunc(apis, func(a api.API) bool { return slices.Contains(parent.Lineage.Children, a.Name) })
 		}))].Name
 		if _, err := s.client.JSON(s.ctx, client.Request{Method: http.MethodDelete, Path: []string{"apis", next}}); err != nil {
 			if len(outcome.Deleted) > 0 {
@@ -231,7 +232,7 @@ func (s *session) delete(apis []service.API) error {
 		if outcome.Deleted = append(outcome.Deleted, next); !s.config.JSON {
 			s.out.Printf("%s: deleted", next)
 		}
-		apis = slices.DeleteFunc(apis, func(a service.API) bool { return a.Name == next })
+		apis = slices.DeleteFunc(apis, func(a api.API) bool { return a.Name == next })
 	}
 	if s.config.JSON {
 		s.printJSON(outcome)
@@ -255,18 +256,18 @@ func (s *session) confirm(question string) bool {
 }
 
 // settingCommand posts to the API's route of the same name.
-func settingCommand(c *config.Config, name, short string, draw func(*screen.Page, service.API)) *cobra.Command {
+func settingCommand(c *config.Config, name, short string, draw func(*screen.Page, api.API)) *cobra.Command {
 	return &cobra.Command{
 		Use: name + " NAME", Short: short,
 		Args: takes(1, 1, anAPI), ValidArgsFunction: completeAPIs(c, false),
 		RunE: online(c, func(s *session, args []string) error {
 			request := client.Request{Method: http.MethodPost, Path: []string{"apis", args[0], name}}
-			return present(s, request, func(api service.API) { draw(s.out, api) })
+			return present(s, request, func(api api.API) { draw(s.out, api) })
 		}),
 	}
 }
 
-func drawSchedule(out *screen.Page, api service.API) {
+func drawSchedule(out *screen.Page, api api.API) {
 	switch next := cmp.Or(api.NextRunAt, api.NextAuditAt); {
 	case api.Paused:
 		out.Printf("%s: paused; no scheduled run starts until: tideline resume %s", api.Name, api.Name)
@@ -277,7 +278,7 @@ func drawSchedule(out *screen.Page, api service.API) {
 	}
 }
 
-func drawOwner(out *screen.Page, api service.API) {
+func drawOwner(out *screen.Page, api api.API) {
 	out.Printf("%s: now owned by %s", api.Name, api.Owner)
 }
 
@@ -286,7 +287,7 @@ func snapshotsCommand(c *config.Config) *cobra.Command {
 		Use: "snapshots NAME", Short: "List the snapshots that an API keeps",
 		Args: takes(1, 1, anAPI), ValidArgsFunction: completeAPIs(c, false),
 		RunE: online(c, func(s *session, args []string) error {
-			return present(s, client.Request{Path: []string{"apis", args[0], "snapshots"}}, func(all list[service.Snapshot]) {
+			return present(s, client.Request{Path: []string{"apis", args[0], "snapshots"}}, func(all list[api.Snapshot]) {
 				if len(all.Data) == 0 {
 					s.notes.Printf("%s has no snapshots. A definition keeps them with, say: snapshots: {every: day, keep: 30}", args[0])
 					return

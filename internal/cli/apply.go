@@ -8,21 +8,21 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"tideline/internal/api"
 	"tideline/internal/client"
 	"tideline/internal/config"
 	"tideline/internal/fault"
-	"tideline/internal/service"
 )
 
 type applyOptions struct{ rebuild, keepRows, noRun, force bool }
 
 // applied is what became of one file.
 type applied struct {
-	File   string              `json:"file"`
-	Name   string              `json:"name"`
-	Result string              `json:"result"` // created, updated or unchanged
-	API    reply[service.API]  `json:"api"`
-	Run    *reply[service.Run] `json:"run"`
+	File   string          `json:"file"`
+	Name   string          `json:"name"`
+	Result string          `json:"result"` // created, updated or unchanged
+	API    reply[api.API]  `json:"api"`
+	Run    *reply[api.Run] `json:"run"`
 }
 
 func applyCommand(c *config.Config) *cobra.Command {
@@ -138,10 +138,10 @@ func (o *applyOptions) apply(s *session, f definitionFile) (*applied, error) {
 	return done, nil
 }
 
-func (o *applyOptions) put(s *session, f definitionFile) (reply[service.API], error) {
+func (o *applyOptions) put(s *session, f definitionFile) (reply[api.API], error) {
 	rebuild := cmp.Or(when(o.keepRows, "false"), when(s.cmd.Flags().Changed("rebuild"), strconv.FormatBool(o.rebuild)))
-	send := func(rebuild string) (reply[service.API], error) {
-		return ask[service.API](s, client.Request{
+	send := func(rebuild string) (reply[api.API], error) {
+		return ask[api.API](s, client.Request{
 			Method: http.MethodPut, Path: []string{"apis", f.spec.Name}, Body: f.data,
 			Query: params("rebuild", rebuild, "run", when(o.noRun, "false"), "force", when(o.force, "true")),
 		})

@@ -8,10 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"tideline/internal/api"
 	"tideline/internal/client"
 	"tideline/internal/config"
-	"tideline/internal/plan"
-	"tideline/internal/service"
 )
 
 // addCommands adds all but the commands that run a server, under the headings of the help.
@@ -23,10 +22,10 @@ func addCommands(root *cobra.Command, c *config.Config) {
 		{"Define APIs:", []*cobra.Command{applyCommand(c), renderCommand(c), listCommand(c), showCommand(c), deleteCommand(c)}},
 		{"Read rows:", []*cobra.Command{rowsCommand(c), exportCommand(c), sqlCommand(c), snapshotsCommand(c)}},
 		{"Run:", []*cobra.Command{
-			startCommand(c, plan.Refresh, "Bring an API up to date, with a backfill if it has had none"),
-			startCommand(c, plan.Rebuild, "Load all of an API's rows again; the old ones serve meanwhile"),
-			startCommand(c, plan.Verify, "Compare an API's rows with the source, and change nothing"),
-			startCommand(c, plan.Repair, "Make an API's rows equal to the source's"),
+			startCommand(c, api.Refresh, "Bring an API up to date, with a backfill if it has had none"),
+			startCommand(c, api.Rebuild, "Load all of an API's rows again; the old ones serve meanwhile"),
+			startCommand(c, api.Verify, "Compare an API's rows with the source, and change nothing"),
+			startCommand(c, api.Repair, "Make an API's rows equal to the source's"),
 			runsCommand(c), cancelCommand(c),
 			settingCommand(c, "pause", "Stop an API's scheduled runs", drawSchedule),
 			settingCommand(c, "resume", "Start an API's scheduled runs again", drawSchedule),
@@ -49,7 +48,7 @@ func addCommands(root *cobra.Command, c *config.Config) {
 
 // completeAPIs completes the first argument, or with several each one, from the server's list.
 func completeAPIs(c *config.Config, several bool) cobra.CompletionFunc {
-	return completeFrom(c, several, "apis", func(api service.API) string { return api.Name })
+	return completeFrom(c, several, "apis", func(api api.API) string { return api.Name })
 }
 
 // completeFrom offers the names in a list of the server's. If that cannot be had it offers nothing.

@@ -10,12 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"tideline/internal/api"
 	"tideline/internal/cli/screen"
 	"tideline/internal/client"
 	"tideline/internal/config"
 	"tideline/internal/fault"
 	"tideline/internal/format"
-	"tideline/internal/service"
 	"tideline/internal/table"
 )
 
@@ -147,7 +147,7 @@ func (o *exportOptions) folder(s *session, names []string) error {
 }
 
 // exportable gives the APIs that are named, or else all that have rows.
-func (s *session) exportable(names []string) (apis []service.API, _ error) {
+func (s *session) exportable(names []string) (apis []api.API, _ error) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		api, err := s.api(name)
 		if err != nil {
@@ -158,7 +158,7 @@ func (s *session) exportable(names []string) (apis []service.API, _ error) {
 	if len(names) > 0 {
 		return apis, nil
 	}
-	all, err := ask[list[service.API]](s, client.Request{Path: []string{"apis"}})
+	all, err := ask[list[api.API]](s, client.Request{Path: []string{"apis"}})
 	for _, api := range all.value.Data {
 		if api.Version == 0 {
 			s.notes.Printf("warning: %s is left out, since it has had no backfill", api.Name)
@@ -172,7 +172,7 @@ func (s *session) exportable(names []string) (apis []service.API, _ error) {
 	return apis, err
 }
 
-func (s *session) entity(api service.API) format.Entity {
+func (s *session) entity(api api.API) format.Entity {
 	e := format.Entity{Name: api.Name, Description: api.Description, RefreshedAt: *cmp.Or(api.RefreshedAt, &api.UpdatedAt)}
 	for _, column := range api.Columns {
 		e.Columns = append(e.Columns, table.Column{Name: column.Name, Type: table.Type{Kind: column.Type}})

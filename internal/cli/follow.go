@@ -6,10 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"tideline/internal/api"
 	"tideline/internal/cli/screen"
 	"tideline/internal/client"
 	"tideline/internal/fault"
-	"tideline/internal/service"
 )
 
 const (
@@ -19,9 +19,9 @@ const (
 )
 
 // follow gives a run once it has ended, and shows its progress if that takes a while.
-func (s *session) follow(run service.Run) (reply[service.Run], error) {
+func (s *session) follow(run api.Run) (reply[api.Run], error) {
 	type answer struct {
-		run reply[service.Run]
+		run reply[api.Run]
 		err error
 	}
 	path := []string{"runs", run.ID}
@@ -30,7 +30,7 @@ func (s *session) follow(run service.Run) (reply[service.Run], error) {
 	waiter.ctx, cancel = context.WithCancel(s.ctx)
 	defer cancel()
 	go func() {
-		run, err := ask[service.Run](&waiter, client.Request{Path: path, Query: params("wait", "true")})
+		run, err := ask[api.Run](&waiter, client.Request{Path: path, Query: params("wait", "true")})
 		ended <- answer{run, err}
 	}()
 
@@ -47,7 +47,7 @@ func (s *session) follow(run service.Run) (reply[service.Run], error) {
 			}
 		case <-tick.C:
 		}
-		now, err := ask[service.Run](s, client.Request{Path: path})
+		now, err := ask[api.Run](s, client.Request{Path: path})
 		switch {
 		case s.ctx.Err() != nil:
 			return now, fault.New(stopped, "stopped following run %s of %s, which goes on", run.ID, run.API).
@@ -62,10 +62,10 @@ func (s *session) follow(run service.Run) (reply[service.Run], error) {
 }
 
 // activity says what a run is doing.
-func activity(run service.Run) string {
+func activity(run api.Run) string {
 	p := run.Progress
 	switch {
-	case run.Status == service.Queued:
+	case run.Status == api.Queued:
 		return "queued"
 	case run.Status.Ended():
 		return "done; waiting for the audits that it set off"
@@ -86,7 +86,7 @@ type progress struct {
 	step         string // the activity less its count of rows
 }
 
-func (p *progress) draw(run service.Run) {
+func (p *progress) draw(run api.Run) {
 	if p.drawn.IsZero() {
 		p.page.Printf("Following run %s. Ctrl-C leaves it running; tideline cancel %s stops it.", run.ID, run.ID)
 	}

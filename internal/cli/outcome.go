@@ -10,27 +10,25 @@ import (
 	"time"
 
 	"tideline/costing"
+	"tideline/internal/api"
 	"tideline/internal/cli/screen"
-	"tideline/internal/plan"
-	"tideline/internal/refresh"
-	"tideline/internal/service"
 )
 
 // drawOutcome says what a run that was followed did.
-func (s *session) drawOutcome(run service.Run, zone *time.Location) {
+func (s *session) drawOutcome(run api.Run, zone *time.Location) {
 	s.out.Printf("%s: %s %s in %s (run %s)", run.API, run.Kind, run.Status, took(cmp.Or(run.StartedAt, &run.CreatedAt), run.EndedAt), run.ID)
 	s.out.Fields().
 		Field("  window", window(run.Window, zone)).
-		Field("  rows", when(run.Status == service.Succeeded, rowsOf(run))).
+		Field("  rows", when(run.Status == api.Succeeded, rowsOf(run))).
 		Field("  cost", costOf(run.Cost)).
 		Flush()
 	s.drawDrift(run, zone, 20)
 	s.warn(run.Warnings)
 }
 
-func rowsOf(run service.Run) string {
+func rowsOf(run api.Run) string {
 	r := run.Rows
-	if run.Kind == plan.Verify {
+	if run.Kind == api.Verify {
 		return screen.Count(r.Read) + " read"
 	}
 	return fmt.Sprintf("%s read: %s inserted, %s updated, %s deleted, %s unchanged",
@@ -53,16 +51,16 @@ func costOf(c costing.Cost) string {
 }
 
 // drawDrift shows what an audit found, in at most so many periods.
-func (s *session) drawDrift(run service.Run, zone *time.Location, most int) {
+func (s *session) drawDrift(run api.Run, zone *time.Location, most int) {
 	d := run.Drift
-	if d == nil || run.Status != service.Succeeded {
+	if d == nil || run.Status != api.Succeeded {
 		return
 	}
 	if d.Rows() == 0 {
 		s.out.Printf("\nNo drift: the rows in this window equal the source's.")
 		return
 	}
-	s.out.Printf("\nDrift%s: %s missing, %s extra, %s changed", when(run.Kind == plan.Repair, ", now mended"),
+	s.out.Printf("\nDrift%s: %s missing, %s extra, %s changed", when(run.Kind == api.Repair, ", now mended"),
 		screen.Count(d.Missing), screen.Count(d.Extra), screen.Count(d.Changed))
 	if len(d.Periods) > 0 {
 		s.out.Printf("")
@@ -85,7 +83,7 @@ func (s *session) drawDrift(run service.Run, zone *time.Location, most int) {
 }
 
 // difference gives the columns in which a sample's two sides differ, or the one side that it has.
-func difference(sample refresh.Sample) string {
+func difference(sample api.Sample) string {
 	var cached, source map[string]json.RawMessage
 	_, _ = json.Unmarshal(sample.Cached, &cached), json.Unmarshal(sample.Source, &source) // an absent side stays nil
 	if cached == nil || source == nil {
@@ -100,11 +98,11 @@ func difference(sample refresh.Sample) string {
 	return joined(changes...)
 }
 
-func (s *session) drawRuns(runs []service.Run, zone *time.Location) {
+func (s *session) drawRuns(runs []api.Run, zone *time.Location) {
 	t := s.out.Table("RUN", "KIND", "STATUS", "AS OF", "WINDOW", "READ", "NEW", "UPDATED", "DELETED", "CU", "TOOK", "NOTES").Right(5, 6, 7, 8, 9, 10)
 	for _, run := range runs {
-		notes := []string{when(run.Trigger != service.ByCaller, string(run.Trigger)), when(run.Drift.Rows() > 0, "drift in "+screen.Counted(run.Drift.Rows(), "row"))}
-		if run.Error != nil && run.Status == service.Failed {
+		notes := []string{when(run.Trigger != api.ByCaller, string(run.Trigger)), when(run.Drift.Rows() > 0, "drift in "+screen.Counted(run.Drift.Rows(), "row"))}
+		if run.Error != nil && run.Status == api.Failed {
 			notes = append(notes, string(run.Error.Code))
 		}
 		for _, w := range run.Warnings {
@@ -119,18 +117,18 @@ func (s *session) drawRuns(runs []service.Run, zone *time.Location) {
 }
 
 // drawRun shows all that is known of a run.
-func (s *session) drawRun(run service.Run, zone *time.Location) {
+func (s *session) drawRun(run api.Run, zone *time.Location) {
 	fields := s.out.Fields()
 	fields.Field("run", run.ID)
 	fields.Field("api", run.API)
 	fields.Field("kind", string(run.Kind))
-	fields.Field("status", joined(string(run.Status), when(run.Status == service.Running, activity(run))))
+	fields.Field("status", joined(string(run.Status), when(run.Status == api.Running, activity(run))))
 	fields.Field("trigger", joined(string(run.Trigger), when(run.By != "", "by "+run.By), when(run.ParentRun != "", "from run "+run.ParentRun)))
 	fields.Field("as of", instant(&run.AsOf, zone))
 	fields.Field("window", window(run.Window, zone))
 	fields.Field("started", instant(run.StartedAt, zone))
 	fields.Field("took", took(run.StartedAt, run.EndedAt))
-	fields.Field("rows", when(run.Status == service.Succeeded, rowsOf(run)))
+	fields.Field("rows", when(run.Status == api.Succeeded, rowsOf(run)))
 	fields.Field("cost", costOf(run.Cost))
 	fields.Field("version", when(run.Status.Ended(), fmt.Sprint(run.Version)))
 	for _, w := range run.Warnings {

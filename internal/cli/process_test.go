@@ -19,8 +19,8 @@ import (
 	"strings"
 	"testing"
 
+	"tideline/internal/api"
 	"tideline/internal/apptest"
-	"tideline/internal/service"
 )
 
 // user runs the program in a folder of their own.
@@ -176,7 +176,7 @@ func TestRenderPrintsWhatARunSends(t *testing.T) {
 		u.write(name+".yaml", common+c.rest)
 		u.run(0, "apply", name+".yaml", "--no-run")
 		for _, asOf := range []string{"2026-01-03T10:00:00Z", "2026-01-09T20:00:00Z"} {
-			var run service.Run
+			var run api.Run
 			server.Refresh(name, fmt.Sprintf(`{"as_of": %q}`, asOf)).Decode(&run)
 			out, _ := u.run(0, "render", name+".yaml", "--json", "--all", "--time-type", c.timeType, "--as-of", asOf, "--covered-through", "2026-01-03T10:00:00Z")
 			var rendered struct{ Data []statement }
@@ -190,7 +190,7 @@ func TestRenderPrintsWhatARunSends(t *testing.T) {
 			if len(run.Queries) > len(printed) && strings.Contains(run.Queries[len(printed)].SQL, "1 AS reached") {
 				run.Queries = run.Queries[:len(printed)] // sent only because the result fell short
 			}
-			if !slices.EqualFunc(printed, run.Queries, func(st statement, q service.Query) bool { return st.SQL == q.SQL }) {
+			if !slices.EqualFunc(printed, run.Queries, func(st statement, q api.Query) bool { return st.SQL == q.SQL }) {
 				t.Errorf("%s, %s: rendered %+v, but sent %+v", name, run.Kind, printed, run.Queries)
 			}
 		}

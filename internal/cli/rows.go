@@ -14,11 +14,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"tideline/internal/api"
 	"tideline/internal/cli/screen"
 	"tideline/internal/client"
 	"tideline/internal/config"
 	"tideline/internal/fault"
-	"tideline/internal/service"
 	"tideline/internal/table"
 	"tideline/queries"
 )
@@ -69,10 +69,10 @@ func (sel *selection) query(cmd *cobra.Command, args []string) (query url.Values
 
 // rowsMeta is what is used of the meta of a reply with rows.
 type rowsMeta struct {
-	Columns []service.Column `json:"columns"`
-	Stale   bool             `json:"stale"`
-	Next    string           `json:"next"`
-	Count   int64            `json:"count"`
+	Columns []api.Column `json:"columns"`
+	Stale   bool         `json:"stale"`
+	Next    string       `json:"next"`
+	Count   int64        `json:"count"`
 }
 
 // rowsReply has a list of rows, or one.
@@ -194,7 +194,7 @@ func (o *rowsOptions) printPages(s *session, request client.Request) error {
 }
 
 // drawRows adds rows to t, or to a new table if t is nil.
-func (s *session) drawRows(t *screen.Table, columns []service.Column, rows []json.RawMessage) *screen.Table {
+func (s *session) drawRows(t *screen.Table, columns []api.Column, rows []json.RawMessage) *screen.Table {
 	cells := make([]string, len(columns))
 	if t == nil {
 		var numbers []int
@@ -275,7 +275,7 @@ func sqlCommand(c *config.Config) *cobra.Command {
 				return usage(s.cmd, "sql needs a query, in quotes")
 			}
 			request := client.Request{Method: http.MethodPost, Path: []string{"sql"}, Body: encode(map[string]string{"sql": sql}, "")}
-			return present(s, request, func(result service.Result) {
+			return present(s, request, func(result api.Result) {
 				s.noteRows(s.drawRows(nil, result.Meta.Columns, result.Data), len(result.Data), "")
 			})
 		}),

@@ -7,36 +7,35 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"tideline/internal/api"
 	"tideline/internal/cli/screen"
 	"tideline/internal/client"
 	"tideline/internal/config"
 	"tideline/internal/fault"
-	"tideline/internal/plan"
-	"tideline/internal/service"
 )
 
 // startCommand is the command that starts a run of one kind.
-func startCommand(c *config.Config, kind plan.Kind, short string) *cobra.Command {
-	request, noWait := service.RunRequest{Kind: string(kind)}, false
+func startCommand(c *config.Config, kind api.Kind, short string) *cobra.Command {
+	request, noWait := api.RunRequest{Kind: string(kind)}, false
 	cmd := &cobra.Command{
 		Use: string(kind) + " NAME", Short: short,
-		Long: short + ".\n\nIt follows the run to its end, and fails if the run does" + when(kind == plan.Verify, " or finds drift") +
+		Long: short + ".\n\nIt follows the run to its end, and fails if the run does" + when(kind == api.Verify, " or finds drift") +
 			".\nCtrl-C only stops following: the run goes on until tideline cancel stops it.",
 		Args: takes(1, 1, anAPI), ValidArgsFunction: completeAPIs(c, false),
 		RunE: online(c, func(s *session, args []string) error {
-			run, err := ask[service.Run](s, client.Request{Method: http.MethodPost, Path: []string{"apis", args[0], "runs"}, Body: encode(request, "")})
+			run, err := ask[api.Run](s, client.Request{Method: http.MethodPost, Path: []string{"apis", args[0], "runs"}, Body: encode(request, "")})
 			if err != nil {
 				return err
 			}
 			if noWait {
-				show(s, run, func(run service.Run) { s.out.Printf("%s", run.ID) })
+				show(s, run, func(run api.Run) { s.out.Printf("%s", run.ID) })
 				s.notes.Printf("The %s of %s has started. Follow it with: tideline runs %s --wait", kind, args[0], run.value.ID)
 				return nil
 			}
 			if run, err = s.follow(run.value); err != nil {
 				return err
 			}
-			show(s, run, func(run service.Run) {
+			show(s, run, func(run api.Run) {
 				api, _ := s.api(run.API) // only for its zone
 				s.drawOutcome(run, zoneOf(api.value))
 			})
@@ -52,18 +51,18 @@ func startCommand(c *config.Config, kind plan.Kind, short string) *cobra.Command
 		cmd.Example = "  tideline " + string(kind) + " orders --start 2026-01-01 --end 2026-02-01"
 	}
 	f.BoolVar(&request.Force, "force", false, "let the run shrink its window by more than max_shrink")
-	f.Lookup("force").Hidden = kind == plan.Verify // which deletes nothing, but may share a script's flags with repair
+	f.Lookup("force").Hidden = kind == api.Verify // which deletes nothing, but may share a script's flags with repair
 	return cmd
 }
 
 // verdict is the error that an ended run amounts to, if any.
-func verdict(run service.Run) error {
-	if run.Status != service.Succeeded {
+func verdict(run api.Run) error {
+	if run.Status != api.Succeeded {
 		e := *cmp.Or(run.Error, fault.New(fault.Cancelled, "it gave no reason"))
-		e.Message = "run " + run.ID + " " + cmp.Or(when(run.Status == service.Cancelled, "was cancelled"), "failed") + " (" + string(e.Code) + "): " + e.Message
+		e.Message = "run " + run.ID + " " + cmp.Or(when(run.Status == api.Cancelled, "was cancelled"), "failed") + " (" + string(e.Code) + "): " + e.Message
 		return &e
 	}
-	if rows := run.Drift.Rows(); run.Kind == plan.Verify && rows > 0 {
+	if rows := run.Drift.Rows(); run.Kind == api.Verify && rows > 0 {
 		return fault.New(driftFound, "%s differs from its source in %s", run.API, screen.Counted(rows, "row")).
 			WithHint("Mend it with: tideline repair %s\nFor a lookback that would have caught them: tideline tune %s", run.API, run.API)
 	}
@@ -73,7 +72,7 @@ func verdict(run service.Run) error {
 var runID = regexp.MustCompile(`^r\d+-\d+$`)
 
 // apiOrRun gives the API of that name, or nil if the word is a run's id.
-func (s *session) apiOrRun(word string) (*service.API, error) {
+func (s *session) apiOrRun(word string) (*api.API, error) {
 	api, err := s.api(word)
 	if fault.Is(err, fault.NotFound) && runID.MatchString(word) {
 		return nil, nil
@@ -90,22 +89,22 @@ func runsCommand(c *config.Config) *cobra.Command {
 		Example: "  tideline runs orders\n  tideline runs r3-12 --wait",
 		Args:    takes(1, 1, anAPI+", or the id of a run"), ValidArgsFunction: completeAPIs(c, false),
 		RunE: online(c, func(s *session, args []string) error {
-			api, err := s.apiOrRun(args[0])
+			shown, err := s.apiOrRun(args[0])
 			if err != nil {
 				return err
 			}
-			if api == nil {
+			if shown == nil {
 				return s.showRun(args[0], wait)
 			}
 			if wait {
-				return usage(s.cmd, "--wait needs the id of a run, which tideline runs %s lists", api.Name)
+				return usage(s.cmd, "--wait needs the id of a run, which tideline runs %s lists", shown.Name)
 			}
-			return presentHistory(s, pages, []string{"apis", api.Name, "runs"}, func(runs []service.Run) {
+			return presentHistory(s, pages, []string{"apis", shown.Name, "runs"}, func(runs []api.Run) {
 				if len(runs) == 0 {
-					s.notes.Printf("%s has had no run. Start one with: tideline refresh %s", api.Name, api.Name)
+					s.notes.Printf("%s has had no run. Start one with: tideline refresh %s", shown.Name, shown.Name)
 					return
 				}
-				s.drawRuns(runs, zoneOf(*api))
+				s.drawRuns(runs, zoneOf(*shown))
 			})
 		}),
 	}
@@ -115,14 +114,14 @@ func runsCommand(c *config.Config) *cobra.Command {
 }
 
 func (s *session) showRun(id string, wait bool) error {
-	run, err := ask[service.Run](s, client.Request{Path: []string{"runs", id}})
+	run, err := ask[api.Run](s, client.Request{Path: []string{"runs", id}})
 	if err == nil && wait {
 		run, err = s.follow(run.value)
 	}
 	if err != nil {
 		return err
 	}
-	show(s, run, func(run service.Run) {
+	show(s, run, func(run api.Run) {
 		api, _ := s.api(run.API) // only for its zone
 		s.drawRun(run, zoneOf(api.value))
 	})
@@ -148,14 +147,14 @@ func cancelCommand(c *config.Config) *cobra.Command {
 			default:
 				id = api.ActiveRun.ID
 			}
-			run, err := ask[service.Run](s, client.Request{Method: http.MethodPost, Path: []string{"runs", id, "cancel"}})
+			run, err := ask[api.Run](s, client.Request{Method: http.MethodPost, Path: []string{"runs", id, "cancel"}})
 			if err != nil {
 				return err
 			}
-			if run.value.Status != service.Cancelled {
+			if run.value.Status != api.Cancelled {
 				return fault.New(fault.BadRequest, "run %s had already %s", id, run.value.Status).WithHint("See what it did with: tideline runs %s", id)
 			}
-			show(s, run, func(run service.Run) { s.out.Printf("%s: run %s was cancelled, and changed no row", run.API, run.ID) })
+			show(s, run, func(run api.Run) { s.out.Printf("%s: run %s was cancelled, and changed no row", run.API, run.ID) })
 			return nil
 		}),
 	}

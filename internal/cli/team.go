@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"tideline/internal/api"
 	"tideline/internal/cli/screen"
 	"tideline/internal/client"
 	"tideline/internal/config"
-	"tideline/internal/service"
 )
 
 func tokenCommand(c *config.Config) *cobra.Command {
@@ -24,7 +24,7 @@ func tokenCommand(c *config.Config) *cobra.Command {
 }
 
 func createTokenCommand(c *config.Config) *cobra.Command {
-	var request service.TokenRequest
+	var request api.TokenRequest
 	cmd := &cobra.Command{
 		Use: "create NAME", SuggestFor: []string{"add", "new"},
 		Short: "Create a token and print it, this once",
@@ -37,22 +37,22 @@ func createTokenCommand(c *config.Config) *cobra.Command {
 			for i, name := range request.APIs {
 				request.APIs[i] = strings.TrimSpace(name)
 			}
-			return present(s, client.Request{Method: http.MethodPost, Path: []string{"tokens"}, Body: encode(request, "")}, func(t service.IssuedToken) {
+			return present(s, client.Request{Method: http.MethodPost, Path: []string{"tokens"}, Body: encode(request, "")}, func(t api.IssuedToken) {
 				s.out.Printf("%s", t.Secret)
 				s.notes.Printf("Created %s (%s). Keep the token now: it is not shown again.", t.Name,
 					joined(string(t.Role)+when(len(t.APIs) > 0, " of "+joined(t.APIs...)), when(t.ExpiresAt != nil, "until "+instant(t.ExpiresAt, time.UTC))))
-				if t.Role == service.Reader && len(t.APIs) == 0 {
+				if t.Role == api.Reader && len(t.APIs) == 0 {
 					s.notes.Printf("warning: it was given no --apis, so it reads only public ones")
 				}
 			})
 		}),
 	}
 	f := cmd.Flags()
-	f.StringVar((*string)(&request.Role), "role", string(service.Reader), "the `role`: reader, editor or admin")
+	f.StringVar((*string)(&request.Role), "role", string(api.Reader), "the `role`: reader, editor or admin")
 	f.StringSliceVar(&request.APIs, "apis", nil, "the `APIs` that it may read, with commas between")
 	f.StringVar(&request.ExpiresIn, "expires-in", "", "how long it lasts, as a `duration` such as 90d (default for ever)")
 	f.StringVar(&request.ExpiresAt, "expires-at", "", "the `date` or time at which it ends")
-	choices(cmd, "role", string(service.Reader), string(service.Editor), string(service.Admin))
+	choices(cmd, "role", string(api.Reader), string(api.Editor), string(api.Admin))
 	return cmd
 }
 
@@ -61,7 +61,7 @@ func listTokensCommand(c *config.Config) *cobra.Command {
 		Use: "list", Aliases: []string{"ls"}, Short: "List the named tokens, without their secrets",
 		Args: takes(0, 0, ""), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: online(c, func(s *session, _ []string) error {
-			return present(s, client.Request{Path: []string{"tokens"}}, func(all list[service.Token]) {
+			return present(s, client.Request{Path: []string{"tokens"}}, func(all list[api.Token]) {
 				if len(all.Data) == 0 {
 					s.notes.Printf("There are no named tokens. Make one with: tideline token create NAME --role editor")
 					return
@@ -82,7 +82,7 @@ func revokeTokenCommand(c *config.Config) *cobra.Command {
 	return &cobra.Command{
 		Use: "revoke NAME", Aliases: []string{"delete"}, SuggestFor: []string{"remove", "rm"}, Short: "Revoke a token at once",
 		Args:              takes(1, 1, "the name of a token"),
-		ValidArgsFunction: completeFrom(c, false, "tokens", func(t service.Token) string { return t.Name }),
+		ValidArgsFunction: completeFrom(c, false, "tokens", func(t api.Token) string { return t.Name }),
 		RunE: online(c, func(s *session, args []string) error {
 			_, err := s.client.JSON(s.ctx, client.Request{Method: http.MethodDelete, Path: []string{"tokens", args[0]}})
 			switch {
@@ -110,7 +110,7 @@ func auditCommand(c *config.Config) *cobra.Command {
 		},
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: online(c, func(s *session, _ []string) error {
-			return presentHistory(s, pages, []string{"audit"}, func(entries []service.AuditEntry) {
+			return presentHistory(s, pages, []string{"audit"}, func(entries []api.AuditEntry) {
 				t := s.out.Table("AT", "BY", "ACTION", "TARGET", "DETAIL")
 				for _, e := range entries {
 					t.Row(instant(&e.At, time.UTC), e.By, e.Action, e.Target, e.Detail)

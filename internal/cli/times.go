@@ -3,13 +3,13 @@ package cli
 import (
 	"time"
 
+	"tideline/internal/api"
 	"tideline/internal/cli/screen"
 	"tideline/internal/period"
-	"tideline/internal/service"
 )
 
 // zoneOf is the zone in which an API's periods begin; UTC if its definition is not shown.
-func zoneOf(api service.API) *time.Location {
+func zoneOf(api api.API) *time.Location {
 	if api.Definition != nil && api.Definition.Timezone != "" {
 		if zone, err := period.LoadZone(api.Definition.Timezone); err == nil {
 			return zone

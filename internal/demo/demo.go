@@ -13,10 +13,11 @@ import (
 	"time"
 
 	"tideline/fixtures"
+	"tideline/internal/api"
 	"tideline/internal/app"
+	"tideline/internal/auth"
 	"tideline/internal/config"
 	"tideline/internal/fault"
-	"tideline/internal/service"
 )
 
 // Options say where the demo runs. The zero Options are the demo on DuckDB, in
@@ -39,7 +40,7 @@ const (
 )
 
 // admin owns the examples, under the name of the admin token.
-var admin = service.Caller{Name: "admin", Role: service.Admin}
+var admin = auth.Caller{Name: "admin", Role: api.Admin}
 
 // Run plays the demo to out, and serves until ctx ends. The server's warnings go to log.
 func Run(ctx context.Context, o Options, out, log io.Writer) (err error) {

@@ -19,6 +19,7 @@ import (
 	"unicode/utf8"
 
 	"tideline/fixtures"
+	"tideline/internal/api"
 	"tideline/internal/app"
 	"tideline/internal/config"
 	"tideline/internal/display"
@@ -26,7 +27,6 @@ import (
 	"tideline/internal/engine/enginetest"
 	"tideline/internal/engine/trino/trinotest"
 	"tideline/internal/fault"
-	"tideline/internal/service"
 )
 
 // brief is the least demo that still has every step.
@@ -91,7 +91,7 @@ func playAndAudit(t *testing.T, o Options, days int) {
 
 	a := reopen(t, o)
 	defer a.Close()
-	fees, err := a.Service.Cost(admin, "daily_fees", service.Dates{})
+	fees, err := a.Service.Cost(admin, "daily_fees", api.Dates{})
 	must(t, err)
 	if *fees.LastIncrementalCU > 0.2**fees.BackfillCU || !strings.Contains(out.String(), display.Units(fees.LastIncrementalCU)) {
 		t.Errorf("daily_fees refreshes for %v CU after a backfill of %v: want 80%% less, and that printed", *fees.LastIncrementalCU, *fees.BackfillCU)
@@ -109,19 +109,19 @@ func playAndAudit(t *testing.T, o Options, days int) {
 		if e.chained() && !duckdb.Available {
 			continue
 		}
-		run, err := a.Service.StartRun(admin, e.spec.Name, service.RunRequest{Kind: "verify"})
+		run, err := a.Service.StartRun(admin, e.spec.Name, api.RunRequest{Kind: "verify"})
 		must(t, err)
 		run, err = r.await(t.Context(), run)
 		must(t, err)
 		if run.Rows.Read == 0 || run.Drift.Rows() > 0 {
 			t.Errorf("%s: an audit read %d rows, and found %s", e.spec.Name, run.Rows.Read, driftText(run.Drift))
 		}
-		history, _, err := a.Service.ListRuns(admin, e.spec.Name, service.Page{})
+		history, _, err := a.Service.ListRuns(admin, e.spec.Name, api.Page{})
 		must(t, err)
 		var deleted int64
 		for _, run := range history {
 			deleted += run.Rows.Deleted
-			if run.Trigger == service.BySchedule || len(run.Warnings) > 0 && run.Drift == nil {
+			if run.Trigger == api.BySchedule || len(run.Warnings) > 0 && run.Drift == nil {
 				t.Errorf("%s: a %s run has the warnings %v", e.spec.Name, run.Trigger, run.Warnings)
 			}
 		}
@@ -223,7 +223,7 @@ func TestAFolderIsUsedAgainUnlessItIsInUseOrHoldsAUsersAPI(t *testing.T) {
 	must(t, err)
 	mine := all[0].spec.Definition
 	mine.Name = "mine"
-	_, _, err = a.Service.Put(t.Context(), admin, mine, service.PutOptions{NoRun: true})
+	_, _, err = a.Service.Put(t.Context(), admin, mine, api.PutOptions{NoRun: true})
 	must(t, err)
 	must(t, a.Close())
 	if err := play(); !fault.Is(err, fault.BadRequest) || !strings.Contains(err.Error(), "mine") {

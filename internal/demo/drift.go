@@ -7,10 +7,9 @@ import (
 	"time"
 
 	"tideline/costing"
+	"tideline/internal/api"
 	"tideline/internal/display"
 	"tideline/internal/fault"
-	"tideline/internal/refresh"
-	"tideline/internal/service"
 )
 
 // tooShort is the example whose lookback misses some rows.
@@ -19,7 +18,7 @@ const tooShort = "daily_payments"
 // mendDrift shows what the lookback missed, what it should be, and the repair.
 func (r *replay) mendDrift(ctx context.Context) error {
 	r.heading("When the lookback is too short: " + tooShort + " misses bank transfers, which arrive weekly")
-	found, err := r.audit(ctx, service.RunRequest{Kind: "verify"})
+	found, err := r.audit(ctx, api.RunRequest{Kind: "verify"})
 	if err != nil {
 		return err
 	}
@@ -36,8 +35,8 @@ func (r *replay) mendDrift(ctx context.Context) error {
 
 	// Only the days that drifted are read again.
 	days := found.Drift.Periods
-	byDay := func(a, b refresh.Change) int { return a.Period.Compare(b.Period) }
-	request := service.RunRequest{
+	byDay := func(a, b api.Change) int { return a.Period.Compare(b.Period) }
+	request := api.RunRequest{
 		Kind:  "repair",
 		Start: slices.MinFunc(days, byDay).Period.Format(time.RFC3339),
 		End:   slices.MaxFunc(days, byDay).Period.AddDate(0, 0, 1).Format(time.RFC3339),
@@ -60,7 +59,7 @@ func (r *replay) mendDrift(ctx context.Context) error {
 	return nil
 }
 
-func (r *replay) audit(ctx context.Context, request service.RunRequest) (service.Run, error) {
+func (r *replay) audit(ctx context.Context, request api.RunRequest) (api.Run, error) {
 	request.AsOf = r.now.Format(time.RFC3339)
 	run, err := r.service.StartRun(admin, tooShort, request)
 	if err != nil {
@@ -69,7 +68,7 @@ func (r *replay) audit(ctx context.Context, request service.RunRequest) (service
 	return r.await(ctx, run)
 }
 
-func driftText(d *refresh.Drift) string {
+func driftText(d *api.Drift) string {
 	return fmt.Sprintf("%d rows missing, %d changed, %d extra", d.Missing, d.Changed, d.Extra)
 }
 

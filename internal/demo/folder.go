@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"tideline/internal/api"
 	"tideline/internal/app"
 	"tideline/internal/config"
 	"tideline/internal/fault"
@@ -83,7 +84,7 @@ func holdsOnlyExamples(s *service.Service, data string) error {
 	if err != nil {
 		return err
 	}
-	apis, err := s.List(admin, service.Filter{})
+	apis, err := s.List(admin, api.Filter{})
 	for _, api := range apis {
 		if !slices.ContainsFunc(ours, func(e *example) bool { return e.spec.Name == api.Name }) {
 			return fault.New(fault.BadRequest, "%s holds the API %s, which a new demo would erase", data, api.Name).

@@ -9,9 +9,8 @@ import (
 	"github.com/jedib0t/go-pretty/v6/text"
 
 	"tideline/costing"
+	"tideline/internal/api"
 	"tideline/internal/display"
-	"tideline/internal/plan"
-	"tideline/internal/service"
 	"tideline/queries"
 )
 
@@ -54,7 +53,7 @@ func (p page) apiHeading(s *queries.Spec) {
 
 func (p page) run(o outcome) {
 	saving := display.Percent(o.saving)
-	if o.Kind == plan.Backfill {
+	if o.Kind == api.Backfill {
 		saving = ""
 	}
 	p.row(o.AsOf.Format("Jan _2"), string(o.Kind), o.Run, saving)
@@ -62,7 +61,7 @@ func (p page) run(o outcome) {
 
 // fullRuns adds up runs that have no window to show, since each reads everything.
 func (p page) fullRuns(runs []outcome) {
-	var sum service.Run
+	var sum api.Run
 	for _, o := range runs {
 		sum.Rows.Read += o.Rows.Read
 		sum.Rows.Inserted += o.Rows.Inserted
@@ -74,7 +73,7 @@ func (p page) fullRuns(runs []outcome) {
 	p.row("daily", fmt.Sprintf("%d in all", len(runs)), sum, display.Percent(runs[len(runs)-1].saving))
 }
 
-func (p page) row(asOf, kind string, run service.Run, saving string) {
+func (p page) row(asOf, kind string, run api.Run, saving string) {
 	rows := run.Rows
 	p.line(runRow, asOf, kind, window(run),
 		display.Count(rows.Read), display.Count(rows.Inserted), display.Count(rows.Updated), display.Count(rows.Deleted), display.Units(run.Cost.Figure()), saving)
@@ -86,7 +85,7 @@ func (p page) row(asOf, kind string, run service.Run, saving string) {
 
 func (p page) step(name, result string) { p.line("  %-6s  %s", name, result) }
 
-func (p page) auditStep(run service.Run, result string) {
+func (p page) auditStep(run api.Run, result string) {
 	p.step(string(run.Kind), fmt.Sprintf("%-24s  %8s CU  %s", window(run), display.Units(run.Cost.Figure()), result))
 }
 
@@ -102,7 +101,7 @@ func (p page) total(name string, fullCU float64, r costing.Report) {
 }
 
 // window is the days that a run read. One with no start is cut short, to fit its column.
-func window(run service.Run) string {
+func window(run api.Run) string {
 	if run.Window.Start.IsZero() {
 		return "all history"
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"tideline/costing"
+	"tideline/internal/api"
 	"tideline/internal/engine/duckdb"
 	"tideline/internal/fault"
 	"tideline/internal/service"
@@ -22,7 +23,7 @@ type example struct {
 
 // outcome is a refresh, with the saving that the cost report gave just after it.
 type outcome struct {
-	service.Run
+	api.Run
 	saving *float64
 }
 
@@ -115,7 +116,7 @@ func (r *replay) register(ctx context.Context) error {
 			r.line("%s is left out: an API on ref needs DuckDB, which this build lacks.", e.spec.Name)
 			continue
 		}
-		if _, _, err := r.service.Put(ctx, admin, e.spec.Definition, service.PutOptions{NoRun: true}); err != nil {
+		if _, _, err := r.service.Put(ctx, admin, e.spec.Definition, api.PutOptions{NoRun: true}); err != nil {
 			return err
 		}
 		r.apis = append(r.apis, e)
@@ -129,13 +130,13 @@ func (r *replay) refreshAll(ctx context.Context, asOf time.Time) error {
 		if e.chained() {
 			continue
 		}
-		if _, err := r.service.StartRun(admin, e.spec.Name, service.RunRequest{AsOf: asOf.Format(time.RFC3339)}); err != nil {
+		if _, err := r.service.StartRun(admin, e.spec.Name, api.RunRequest{AsOf: asOf.Format(time.RFC3339)}); err != nil {
 			return err
 		}
 	}
 	// A parent comes first, so by its child's turn the chain has ended.
 	for _, e := range r.apis {
-		latest, _, err := r.service.ListRuns(admin, e.spec.Name, service.Page{Limit: 1})
+		latest, _, err := r.service.ListRuns(admin, e.spec.Name, api.Page{Limit: 1})
 		if err != nil {
 			return err
 		}
@@ -149,7 +150,7 @@ func (r *replay) refreshAll(ctx context.Context, asOf time.Time) error {
 		if err != nil {
 			return err
 		}
-		report, err := r.service.Cost(admin, e.spec.Name, service.Dates{})
+		report, err := r.service.Cost(admin, e.spec.Name, api.Dates{})
 		if err != nil {
 			return err
 		}
@@ -159,16 +160,16 @@ func (r *replay) refreshAll(ctx context.Context, asOf time.Time) error {
 }
 
 // await gives a run once it has succeeded, or else its error.
-func (r *replay) await(ctx context.Context, run service.Run) (service.Run, error) {
+func (r *replay) await(ctx context.Context, run api.Run) (api.Run, error) {
 	run, err := r.service.WaitRun(ctx, admin, run.ID)
-	if err == nil && run.Status != service.Succeeded {
+	if err == nil && run.Status != api.Succeeded {
 		err = cmp.Or(run.Error, fault.New(fault.Internal, "it is %s", run.Status)).Within("the " + string(run.Kind) + " run of " + run.API)
 	}
 	return run, err
 }
 
 func (r *replay) sumUp() error {
-	total, err := r.service.TotalCost(admin, service.Dates{})
+	total, err := r.service.TotalCost(admin, api.Dates{})
 	if err != nil {
 		return err
 	}

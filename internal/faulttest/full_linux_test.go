@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"tideline/internal/service"
+	"tideline/internal/api"
 )
 
 // smallDisk is a site whose data folder is on a file system of 96 MiB, with a reserve of 48.
@@ -123,7 +123,7 @@ func TestADiskThatFillsInMidRunLosesNothing(t *testing.T) {
 			<-p.ended
 			wantWords(t, p.logged(), "SIGBUS")
 			outcomes["died"]++
-		case run.Status == service.Succeeded:
+		case run.Status == api.Succeeded:
 			g++
 			outcomes["succeeded"]++
 		default:

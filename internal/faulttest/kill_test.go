@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"tideline/internal/api"
 	"tideline/internal/fault"
-	"tideline/internal/service"
 )
 
 var kills = flag.Int("kills", 10, "how many times to kill the server")
@@ -158,7 +158,7 @@ func (o *ordeal) advance(p *server, aim string) bool {
 	if !answered {
 		return false
 	}
-	if run.Status != service.Succeeded {
+	if run.Status != api.Succeeded {
 		o.t.Fatalf("a run of %s failed: %v", tr.api, run.Error)
 	}
 	tr.acknowledged.Add(1)
@@ -225,7 +225,7 @@ func (o *ordeal) readTracks(p *server) error {
 func (o *ordeal) checkRecovery(p *server) {
 	t := o.t
 	for _, id := range o.runs {
-		if run := p.runNow(id, ""); run.Status != service.Succeeded {
+		if run := p.runNow(id, ""); run.Status != api.Succeeded {
 			t.Fatalf("the acknowledged run %s is now %s", id, run.Status)
 		}
 	}
@@ -237,9 +237,9 @@ func (o *ordeal) checkRecovery(p *server) {
 			t.Fatalf("%s is at generation %d, but %d was acknowledged", tr.api, g, least)
 		}
 		tr.acknowledged.Store(g)
-		var last service.Run
+		var last api.Run
 		must(t, json.Unmarshal([]byte(p.Call("GET /v1/apis/"+tr.api+"/runs?limit=1", "").Field("data.0")), &last))
-		if last.Status != service.Succeeded && (g > least || last.Error == nil || last.Error.Code != fault.Interrupted) {
+		if last.Status != api.Succeeded && (g > least || last.Error == nil || last.Error.Code != fault.Interrupted) {
 			t.Fatalf("the last run of %s is %s with %v", tr.api, last.Status, last.Error)
 		}
 	}

@@ -22,8 +22,8 @@ import (
 	"testing"
 	"time"
 
+	"tideline/internal/api"
 	"tideline/internal/apptest"
-	"tideline/internal/service"
 )
 
 const (
@@ -249,7 +249,7 @@ func (p *server) try(request, body string) (status int, reply []byte, err error)
 }
 
 // tryRun waits for a run. It gives false if the server died first.
-func (p *server) tryRun(api, body string) (run service.Run, answered bool) {
+func (p *server) tryRun(api, body string) (run api.Run, answered bool) {
 	p.t.Helper()
 	status, reply, err := p.try("POST /v1/apis/"+api+"/runs?wait=true", body)
 	if err != nil {
@@ -265,11 +265,11 @@ func (p *server) tryRun(api, body string) (run service.Run, answered bool) {
 }
 
 // failedRun gives the error, as "code: message hint", of a run that must fail.
-func (p *server) failedRun(api, body string) string {
+func (p *server) failedRun(name, body string) string {
 	p.t.Helper()
-	run, answered := p.tryRun(api, body)
-	if !answered || run.Status != service.Failed {
-		p.t.Fatalf("the run of %s did not fail: %s", api, cmp.Or(string(run.Status), "the server died"))
+	run, answered := p.tryRun(name, body)
+	if !answered || run.Status != api.Failed {
+		p.t.Fatalf("the run of %s did not fail: %s", name, cmp.Or(string(run.Status), "the server died"))
 	}
 	return string(run.Error.Code) + ": " + run.Error.Error()
 }
@@ -279,7 +279,7 @@ func (p *server) start(api string) (id string) {
 	return p.Call("POST /v1/apis/"+api+"/runs", "").Want(http.StatusAccepted).Field("id")
 }
 
-func (p *server) runNow(id, query string) (run service.Run) {
+func (p *server) runNow(id, query string) (run api.Run) {
 	p.t.Helper()
 	p.Call("GET /v1/runs/"+id+query, "").Want(http.StatusOK).Decode(&run)
 	return run

@@ -18,9 +18,9 @@ import (
 	"testing"
 
 	"tideline/costing"
+	"tideline/internal/api"
 	"tideline/internal/engine/trino/trinotest"
 	"tideline/internal/fault"
-	"tideline/internal/service"
 )
 
 // wire is a TCP proxy that fails, on every connection, once Trino has sent so many bytes.
@@ -77,7 +77,7 @@ func (w *wire) carry(client net.Conn, target string) {
 
 // wantBooked checks that each of the run's queries is in the ledger, and that none
 // that was lost passes for free.
-func wantBooked(t *testing.T, p *server, run service.Run) {
+func wantBooked(t *testing.T, p *server, run api.Run) {
 	t.Helper()
 	var ledger struct{ Data []costing.Entry }
 	p.Call("GET /v1/apis/"+run.API+"/ledger", "").Want(http.StatusOK).Decode(&ledger)
@@ -105,18 +105,18 @@ func wantBooked(t *testing.T, p *server, run service.Run) {
 	}
 }
 
-func wantUnavailable(t *testing.T, p *server, run service.Run) {
+func wantUnavailable(t *testing.T, p *server, run api.Run) {
 	t.Helper()
-	if run.Status != service.Failed || run.Error.Code != fault.SourceUnavailable || run.Error.Hint == "" {
+	if run.Status != api.Failed || run.Error.Code != fault.SourceUnavailable || run.Error.Hint == "" {
 		t.Fatalf("the run ended as %s with %+v", run.Status, run.Error)
 	}
 	t.Log(run.Error)
 	wantBooked(t, p, run)
 }
 
-func wantRetried(t *testing.T, p *server, run service.Run) {
+func wantRetried(t *testing.T, p *server, run api.Run) {
 	t.Helper()
-	if run.Status != service.Succeeded || len(run.Queries) < 2 {
+	if run.Status != api.Succeeded || len(run.Queries) < 2 {
 		t.Fatalf("the run ended as %s after %d queries, with %+v", run.Status, len(run.Queries), run.Error)
 	}
 	wantBooked(t, p, run)
@@ -217,7 +217,7 @@ func (c *cluster) revive() {
 }
 
 // killInMidQuery starts a run, and kills the node once rows are arriving.
-func (c *cluster) killInMidQuery(p *server, api, node string) service.Run {
+func (c *cluster) killInMidQuery(p *server, api, node string) api.Run {
 	c.t.Helper()
 	pid, err := strconv.Atoi(readText(c.t, c.dir, node+".pid"))
 	must(c.t, err)

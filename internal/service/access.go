@@ -8,29 +8,12 @@ import (
 	"tideline/queries"
 )
 
-// Role is what a token may do.
-type Role string
-
-// The roles. The zero Role is nobody's.
-const (
-	Reader Role = "reader"
-	Editor Role = "editor"
-	Admin  Role = "admin"
-)
-
 var roles = []Role{Reader, Editor, Admin}
-
-// Caller is who asks. The zero Caller is nobody.
-type Caller struct {
-	Name string   `json:"name"`
-	Role Role     `json:"role"`
-	APIs []string `json:"apis,omitempty"` // granted by name
-}
 
 var errNobody = fault.New(fault.Unauthorized, "this needs a token").
 	WithHint("Send the header Authorization: Bearer TOKEN.")
 
-func (c Caller) need(role Role) error {
+func need(c Caller, role Role) error {
 	switch {
 	case c.Role == "":
 		return errNobody
@@ -93,7 +76,7 @@ func refusal(c Caller, name string) error {
 
 // readable finds an API that the caller may read, with at least the role. s.mu is held.
 func (s *Service) readable(c Caller, role Role, name string) (*api, error) {
-	if err := c.need(role); err != nil {
+	if err := need(c, role); err != nil {
 		return nil, err
 	}
 	return s.visible(c, name)
@@ -127,7 +110,7 @@ func (s *Service) missing(c Caller, name string) error {
 
 // owned finds an API that the caller may change. s.mu is held.
 func (s *Service) owned(c Caller, name string) (*api, error) {
-	if err := c.need(Editor); err != nil {
+	if err := need(c, Editor); err != nil {
 		return nil, err
 	}
 	a := s.apis[name]

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"tideline/cache"
+	"tideline/internal/api"
 	"tideline/internal/fault"
 	"tideline/internal/service"
 )
@@ -60,8 +61,8 @@ func (w *world) wholeDay() int {
 // nextDay refreshes the chain as of the day after day, and reports whether that succeeded.
 func (w *world) nextDay(day int) bool {
 	w.Helper()
-	run, err := w.StartRun(boss, "t", service.RunRequest{AsOf: march(day + 1)})
-	return err == nil && w.wait(run).Status == service.Succeeded
+	run, err := w.StartRun(boss, "t", api.RunRequest{AsOf: march(day + 1)})
+	return err == nil && w.wait(run).Status == api.Succeeded
 }
 
 func TestARefreshThatFailsAtAnyStepLeavesTheOldVersionOrTheNewOneWhole(t *testing.T) {
@@ -130,11 +131,11 @@ func TestAChainKilledAtAnyStepComesBackAllOldOrAllNew(t *testing.T) {
 func TestABackupTakenDuringARefreshRestoresToAWholeVersion(t *testing.T) {
 	w := onDuckDB(t)
 	w.datedChain()
-	made, err := w.CreateToken(boss, service.TokenRequest{Name: "app", Role: service.Reader})
+	made, err := w.CreateToken(boss, api.TokenRequest{Name: "app", Role: api.Reader})
 	w.ok(err)
 	var backups []*bytes.Buffer
 	for day := 15; day < 18; day++ {
-		run := w.start("t", service.RunRequest{AsOf: march(day + 1)})
+		run := w.start("t", api.RunRequest{AsOf: march(day + 1)})
 		for taken := 0; taken < 3; taken++ {
 			backups = append(backups, &bytes.Buffer{})
 			w.ok(w.Backup(w.Context(), boss, backups[len(backups)-1]))

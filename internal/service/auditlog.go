@@ -3,28 +3,9 @@ package service
 import (
 	"strconv"
 	"strings"
-	"time"
 
 	"tideline/cache"
-	"tideline/queries"
 )
-
-// AuditEntry says who changed what.
-type AuditEntry struct {
-	At     time.Time `json:"at"`
-	By     string    `json:"by"`
-	Action string    `json:"action"`
-	Target string    `json:"target"` // the name of an API or a token
-	Detail string    `json:"detail,omitempty"`
-}
-
-// Revision is a definition as it once was.
-type Revision struct {
-	Revision   uint64             `json:"revision"`
-	At         time.Time          `json:"at"`
-	By         string             `json:"by"`
-	Definition queries.Definition `json:"definition"`
-}
 
 // audit adds an entry to the log: one for each transaction. s.mu is held.
 func (s *Service) audit(tx *cache.Tx, c Caller, action, target, detail string) error {
@@ -41,7 +22,7 @@ func (s *Service) audit(tx *cache.Tx, c Caller, action, target, detail string) e
 
 // AuditLog gives a page of the log, newest first, and the cursor of the next.
 func (s *Service) AuditLog(c Caller, p Page) ([]AuditEntry, string, error) {
-	if err := c.need(Admin); err != nil {
+	if err := need(c, Admin); err != nil {
 		return nil, "", err
 	}
 	return page[AuditEntry](s.store, auditPrefix, p)

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"tideline/internal/api"
+	"tideline/internal/auth"
 	"tideline/internal/engine/duckdb"
 	"tideline/internal/fault"
 	"tideline/internal/service"
@@ -47,7 +49,7 @@ func TestAChainRunsInOrderOnceEachAndSkipsWhatDidNotChange(t *testing.T) {
 	same(w, "the grandchild's runs", len(w.history("average")), 2)
 	same(w, "its parent run", w.history("average")[0].ParentRun, root.ID)
 	w.exec(sell(1, 20))
-	w.run("t", service.RunRequest{Kind: "repair"})
+	w.run("t", api.RunRequest{Kind: "repair"})
 	w.wantRows("average?select=average", "20")
 }
 
@@ -72,14 +74,14 @@ func TestMembersCannotBeEditedDuringAChainAndACancelKeepsThemAll(t *testing.T) {
 	w.diamond()
 	w.put("slow", child("SELECT sum(hash(a.range, b.range)) AS n FROM range(1000000) a, range(1000000) b, <t> WHERE a.range + b.range != total"))
 	w.exec(sell(2, 10))
-	run := w.start("t", service.RunRequest{AsOf: march(3)})
+	run := w.start("t", api.RunRequest{AsOf: march(3)})
 	w.eventually("the slow child started", func() bool { return w.get("slow").ActiveRun != nil })
 	w.refused(w.putError("average", child("SELECT 1 AS average FROM <total>"), true), fault.RunInProgress)
-	_, err := w.StartRun(boss, "total", service.RunRequest{})
+	_, err := w.StartRun(boss, "total", api.RunRequest{})
 	w.refused(err, fault.RunInProgress)
 	_, err = w.Cancel(w.Context(), boss, w.get("slow").ActiveRun.ID)
 	w.ok(err)
-	same(w, "the parent's run", w.wait(run).Status, service.Cancelled)
+	same(w, "the parent's run", w.wait(run).Status, api.Cancelled)
 	w.wantRows("t?select=total", "4 6")
 	w.wantRows("total?select=total", "10")
 }
@@ -99,7 +101,7 @@ func TestTwoChainsThatShareAChildNeitherDeadlockNorMix(t *testing.T) {
 	names := []string{"a", "b"}
 	for n := 1; n <= 6; n++ {
 		slices.Reverse(names)
-		first, second := w.start(names[0], service.RunRequest{AsOf: march(n)}), w.start(names[1], service.RunRequest{AsOf: march(n)})
+		first, second := w.start(names[0], api.RunRequest{AsOf: march(n)}), w.start(names[1], api.RunRequest{AsOf: march(n)})
 		w.succeeded(first)
 		w.succeeded(second)
 		w.wantRows("both?select=a,b", fmt.Sprintf("%d,%d", n, n))
@@ -113,10 +115,10 @@ func TestAChildRegisteredDuringItsParentsRunSeesTheNewRows(t *testing.T) {
 	w.refresh("t", march(1))
 	w.exec(sell(2, 6))
 	stalled, resume := w.stall("sales")
-	parent := w.start("t", service.RunRequest{AsOf: march(2)})
+	parent := w.start("t", api.RunRequest{AsOf: march(2)})
 	<-stalled
 	w.put("total", child("SELECT sum(total) AS total FROM <t>"))
-	late := w.start("total", service.RunRequest{})
+	late := w.start("total", api.RunRequest{})
 	resume()
 	w.succeeded(parent)
 	w.succeeded(late)
@@ -146,7 +148,7 @@ func TestAnEditorReachesOnlyWhatItMayRead(t *testing.T) {
 		guarded.Editors = []string{"trusted"}
 		c.Sources["guarded"] = guarded
 	})
-	editor, trusted := service.Caller{Name: "editor", Role: service.Editor}, service.Caller{Name: "trusted", Role: service.Editor, APIs: []string{"pay"}}
+	editor, trusted := auth.Caller{Name: "editor", Role: api.Editor}, auth.Caller{Name: "trusted", Role: api.Editor, APIs: []string{"pay"}}
 	const pay = "policy: full | source: guarded | backfill_sql: SELECT 7 AS salary"
 	copyOfPay := child("SELECT salary FROM <pay>")
 	_, err := w.tryPut(editor, "pay", pay)

@@ -21,13 +21,6 @@ import (
 // mostLookbacks bounds what one comparison may ask of a source.
 const mostLookbacks = 10
 
-// CompareOptions say how to compare a definition's two SQLs.
-type CompareOptions struct {
-	Lookbacks []string // to try after the definition's own
-	Estimate  bool     // from the plans, with no scan
-	AsOf      string   // the clock of both; now if empty
-}
-
 // Compare runs a definition's backfill and incremental SQL, and stores none of their rows.
 func (s *Service) Compare(ctx context.Context, c Caller, def queries.Definition, options CompareOptions) (costing.Comparison, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -73,7 +66,7 @@ type comparer struct {
 
 // newComparer checks the request. Unless it fails, it counts as one of the service's workers.
 func (s *Service) newComparer(c Caller, def queries.Definition, options CompareOptions) (*comparer, error) {
-	if err := c.need(Editor); err != nil {
+	if err := need(c, Editor); err != nil {
 		return nil, err
 	}
 	def.Name = cmp.Or(def.Name, "unnamed")
@@ -85,7 +78,7 @@ func (s *Service) newComparer(c Caller, def queries.Definition, options CompareO
 		return nil, fault.New(fault.InvalidDefinition, "%s reads other APIs with ref, so it asks nothing of a source and has no incremental SQL", spec.Name).
 			WithField("backfill_sql").WithHint("Compare the definitions that it refs.")
 	}
-	request, err := RunRequest{AsOf: options.AsOf}.parse(spec.Zone, s.config.Now())
+	request, err := parseRun(RunRequest{AsOf: options.AsOf}, spec.Zone, s.config.Now())
 	if err != nil {
 		return nil, err
 	}

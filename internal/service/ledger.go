@@ -139,11 +139,7 @@ func (s *Service) backfillCU(rec *record) *float64 {
 	return nil
 }
 
-// Dates are days in UTC, as 2026-01-09, from Start up to but not including End.
-// An empty one is no bound.
-type Dates struct{ Start, End string }
-
-func (d Dates) check() error {
+func checkDates(d Dates) error {
 	for _, bound := range [][2]string{{"start", d.Start}, {"end", d.End}} {
 		if _, err := time.Parse(time.DateOnly, bound[1]); err != nil && bound[1] != "" {
 			return fault.New(fault.BadRequest, "%s is %.80q, which is not a date", bound[0], bound[1]).
@@ -157,7 +153,7 @@ func (d Dates) check() error {
 	return nil
 }
 
-func (d Dates) hold(date string) bool { return date >= d.Start && (d.End == "" || date < d.End) }
+func holds(d Dates, date string) bool { return date >= d.Start && (d.End == "" || date < d.End) }
 
 // accountOf is what a report needs of an API.
 type accountOf struct {
@@ -197,12 +193,12 @@ func monthOfTicks(spec *queries.Spec, now time.Time) (ticks int) {
 // Cost is the cost report of one API.
 func (s *Service) Cost(c Caller, name string, dates Dates) (costing.Report, error) {
 	rec, spec, err := s.inspect(c, name)
-	if err = cmp.Or(err, dates.check()); err != nil {
+	if err = cmp.Or(err, checkDates(dates)); err != nil {
 		return costing.Report{}, err
 	}
 	of := accountOf{name: name, account: rec.Books.Account, spec: spec}
 	err = scan(s.store, cache.Span{Prefix: daysPrefix(rec.Table)}, func(d *storedDay) bool {
-		if dates.hold(d.Date) {
+		if holds(dates, d.Date) {
 			of.days = append(of.days, d.Day)
 		}
 		return true
@@ -224,7 +220,7 @@ func (s *Service) inspect(c Caller, name string) (record, func() (*queries.Spec,
 // TotalCost is the cost report of all the APIs that the caller may read. An
 // admin's also has the deleted ones, and what comparisons cost.
 func (s *Service) TotalCost(c Caller, dates Dates) (costing.Report, error) {
-	if err := cmp.Or(c.need(Editor), dates.check()); err != nil {
+	if err := cmp.Or(need(c, Editor), checkDates(dates)); err != nil {
 		return costing.Report{}, err
 	}
 	accounts := map[cache.TableID]*accountOf{}
@@ -238,7 +234,7 @@ func (s *Service) TotalCost(c Caller, dates Dates) (costing.Report, error) {
 	var compared float64
 	err := scan(s.store, cache.Span{Prefix: dayPrefix}, func(d *storedDay) bool {
 		switch of := accounts[d.Table]; {
-		case !dates.hold(d.Date):
+		case !holds(dates, d.Date):
 		case d.Table == noTable:
 			compared += d.SpentCU
 		case of != nil:

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"tideline/costing"
+	"tideline/internal/api"
+	"tideline/internal/auth"
 	"tideline/internal/engine"
 	"tideline/internal/engine/trino"
 	"tideline/internal/engine/trino/trinotest"
@@ -50,7 +52,7 @@ func (m *meddler) Run(ctx context.Context, q engine.Query, sink engine.Sink) (en
 }
 
 func TestOnTrinoTheLedgerEqualsTrinosOwnFigures(t *testing.T) {
-	schema, admin := trinotest.NewSchema(t), service.Caller{Name: "admin", Role: service.Admin}
+	schema, admin := trinotest.NewSchema(t), auth.Caller{Name: "admin", Role: api.Admin}
 	schema.Exec(t, `CREATE TABLE sales WITH (partitioning = ARRAY['day']) AS
 		SELECT date_add('day', orderkey % 12, DATE '2026-01-01') AS day, date_add('day', orderkey % 12, DATE '2026-01-01') AS booked, totalprice AS amount
 		FROM tpch.tiny.orders`)
@@ -69,15 +71,15 @@ func TestOnTrinoTheLedgerEqualsTrinosOwnFigures(t *testing.T) {
 
 	const good = `SELECT day, count(amount) AS n FROM sales WHERE {{ window "day" }} GROUP BY 1`
 	def := queries.Definition{Name: "t", PrimaryKey: []string{"day"}, TimeColumn: "day", Lookback: "2d", BackfillSQL: good}
-	run := func(incremental string, want service.Status) service.Run {
+	run := func(incremental string, want api.Status) api.Run {
 		t.Helper()
 		def.IncrementalSQL = incremental
-		_, _, err := s.Put(t.Context(), admin, def, service.PutOptions{NoRun: true})
-		var run service.Run
+		_, _, err := s.Put(t.Context(), admin, def, api.PutOptions{NoRun: true})
+		var run api.Run
 		if err == nil {
-			run, err = s.StartRun(admin, "t", service.RunRequest{AsOf: "2026-01-12T12:00:00Z"})
+			run, err = s.StartRun(admin, "t", api.RunRequest{AsOf: "2026-01-12T12:00:00Z"})
 		}
-		if err == nil && want == service.Cancelled {
+		if err == nil && want == api.Cancelled {
 			select {
 			case <-source.scanning:
 			case <-time.After(3 * time.Minute):
@@ -92,18 +94,18 @@ func TestOnTrinoTheLedgerEqualsTrinosOwnFigures(t *testing.T) {
 		}
 		return run
 	}
-	backfill, first, second := run(good, service.Succeeded), run(good, service.Succeeded), run(good, service.Succeeded)
+	backfill, first, second := run(good, api.Succeeded), run(good, api.Succeeded), run(good, api.Succeeded)
 	if first.Cost.CU != second.Cost.CU || first.Cost.CU == 0 {
 		t.Errorf("one query cost %v CU and then %v", first.Cost.CU, second.Cost.CU)
 	}
 	source.loseNext.Store(true)
-	if retried := run(good, service.Succeeded); len(retried.Queries) != 2 {
+	if retried := run(good, api.Succeeded); len(retried.Queries) != 2 {
 		t.Errorf("the retried run has %d queries", len(retried.Queries))
 	}
-	run(strings.Replace(good, "count(amount)", "1 / (count(amount) - count(booked))", 1), service.Failed)
-	run(strings.Replace(good, "FROM sales", "FROM sales, (SELECT count(comment) AS c FROM tpch.sf1000.orders)", 1)+", c HAVING c > 0", service.Cancelled)
+	run(strings.Replace(good, "count(amount)", "1 / (count(amount) - count(booked))", 1), api.Failed)
+	run(strings.Replace(good, "FROM sales", "FROM sales, (SELECT count(comment) AS c FROM tpch.sf1000.orders)", 1)+", c HAVING c > 0", api.Cancelled)
 
-	entries, _, err := s.Ledger(admin, "t", service.Page{})
+	entries, _, err := s.Ledger(admin, "t", api.Page{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -113,7 +115,7 @@ func TestOnTrinoTheLedgerEqualsTrinosOwnFigures(t *testing.T) {
 		theirs += float64(stats.Rows + stats.Bytes)
 		t.Logf("%s failed=%v: ledger %+v, Trino %+v", e.Run, e.Failed, e.Cost, stats)
 	}
-	report, err := s.Cost(admin, "t", service.Dates{})
+	report, err := s.Cost(admin, "t", api.Dates{})
 	if err != nil || len(entries) != 7 || report.SpentCU != theirs || report.UnknownQueries > 0 || report.FailedCU == 0 {
 		t.Errorf("Trino counts %v CU for %d queries; the report is %+v (%v)", theirs, len(entries), report, err)
 	}
@@ -123,7 +125,7 @@ func TestOnTrinoTheLedgerEqualsTrinosOwnFigures(t *testing.T) {
 
 	for column, saving := range map[string]float64{"day": 0.75, "date_add('day', CAST(amount AS bigint) * 0, booked)": 0} {
 		def.IncrementalSQL = strings.Replace(good, `"day"`, `"`+column+`"`, 1)
-		c, err := s.Compare(t.Context(), admin, def, service.CompareOptions{Estimate: true, AsOf: "2026-01-12T12:00:00Z"})
+		c, err := s.Compare(t.Context(), admin, def, api.CompareOptions{Estimate: true, AsOf: "2026-01-12T12:00:00Z"})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -134,7 +136,7 @@ func TestOnTrinoTheLedgerEqualsTrinosOwnFigures(t *testing.T) {
 			t.Errorf("3 days of 12: %s", c.Verdict)
 		}
 	}
-	if all, err := s.TotalCost(admin, service.Dates{}); err != nil || *all.CompareCU != 0 {
+	if all, err := s.TotalCost(admin, api.Dates{}); err != nil || *all.CompareCU != 0 {
 		t.Errorf("estimates cost %v CU (%v)", *all.CompareCU, err)
 	}
 }

@@ -39,7 +39,7 @@ func (c apiMetrics) Collect(out chan<- prometheus.Metric) {
 
 func (c apiMetrics) gather() (metrics []prometheus.Metric) {
 	s := c.service
-	if c.caller.need(Editor) != nil {
+	if need(c.caller, Editor) != nil {
 		return nil
 	}
 	s.mu.Lock()

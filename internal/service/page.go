@@ -7,13 +7,7 @@ import (
 	"tideline/internal/fault"
 )
 
-// Page asks for part of a list that is newest first.
-type Page struct {
-	Limit  int    // 100 if 0, and 1,000 at most
-	Cursor string // the next of the page before
-}
-
-func (p Page) limit() (int, error) {
+func pageLimit(p Page) (int, error) {
 	const usual, most = 100, 1000
 	if p.Limit < 0 || p.Limit > most {
 		return 0, fault.New(fault.BadRequest, "limit is %d, and must be from 1 to %d", p.Limit, most).
@@ -27,7 +21,7 @@ func (p Page) limit() (int, error) {
 
 // page reads records that are numbered under prefix, newest first, with the cursor for more.
 func page[T any](store *cache.Store, prefix string, p Page) (items []T, next string, err error) {
-	limit, err := p.limit()
+	limit, err := pageLimit(p)
 	if err != nil {
 		return nil, "", err
 	}

@@ -11,18 +11,10 @@ import (
 	"tideline/queries"
 )
 
-// PutOptions say what follows a registration.
-type PutOptions struct {
-	NoRun bool // do not start the backfill
-	// Rebuild settles a change of meaning: true loads the rows again, false keeps them, nil refuses it.
-	Rebuild *bool
-	Force   bool // goes to the run
-}
-
 // Put registers or updates a definition, and reports whether it is new. If a
 // backfill was started, it is the API's ActiveRun.
 func (s *Service) Put(ctx context.Context, c Caller, def queries.Definition, options PutOptions) (_ API, created bool, err error) {
-	if err := c.need(Editor); err != nil {
+	if err := need(c, Editor); err != nil {
 		return API{}, false, err
 	}
 	spec, err := queries.Compile(def)

@@ -6,9 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"tideline/internal/api"
 	"tideline/internal/fault"
-	"tideline/internal/plan"
-	"tideline/internal/service"
 	"tideline/queries"
 )
 
@@ -36,7 +35,7 @@ func TestABadDefinitionIsRefusedByName(t *testing.T) {
 			w.refused(err, bad.code, bad.word)
 			same(w, "the field of "+err.Error(), fault.From(err).Details.Field, bad.field)
 		}
-		all, err := w.List(boss, service.Filter{})
+		all, err := w.List(boss, api.Filter{})
 		w.ok(err)
 		same(w, "the APIs registered", len(all), 0)
 	})
@@ -68,16 +67,16 @@ func TestAChangeOfMeaningNeedsARebuildWhileOldRowsServe(t *testing.T) {
 	w.put("t", doubled, true)
 	w.restart()
 	w.wantRows("t", "2026-03-02,5")
-	_, err = w.StartRun(boss, "t", service.RunRequest{Kind: "repair"})
+	_, err = w.StartRun(boss, "t", api.RunRequest{Kind: "repair"})
 	w.refused(err, fault.RebuildRequired)
-	same(w, "the next refresh", w.refresh("t", march(4)).Kind, plan.Backfill)
+	same(w, "the next refresh", w.refresh("t", march(4)).Kind, api.Backfill)
 	w.wantRows("t", "2026-03-02,x5")
 
-	revisions, _, err := w.Revisions(boss, "t", service.Page{})
+	revisions, _, err := w.Revisions(boss, "t", api.Page{})
 	w.ok(err)
 	same(w, "the definitions kept", len(revisions), 3)
 	same(w, "the second one's lookback", revisions[1].Definition.Lookback, "5d")
-	log, _, err := w.AuditLog(boss, service.Page{})
+	log, _, err := w.AuditLog(boss, api.Page{})
 	w.ok(err)
 	same(w, "the second change", log[1].By+" "+log[1].Action+" "+log[1].Detail, "boss update description, lookback")
 }
@@ -92,7 +91,7 @@ func TestAColumnOrAnIndexIsAddedWithoutAQuery(t *testing.T) {
 	same(w, "the runs", len(w.history("t")), 1)
 	w.refresh("t", march(9))
 	w.wantRows("t?order=total", "2026-03-08,5,1 2026-03-01,9,NULL")
-	w.run("t", service.RunRequest{Kind: "repair"})
+	w.run("t", api.RunRequest{Kind: "repair"})
 	w.wantRows("t", "2026-03-01,9,1 2026-03-08,5,1")
 }
 
@@ -107,7 +106,7 @@ func TestRegistrationStartsTheBackfillAndADeletedNameStartsAfresh(t *testing.T) 
 	w := onDuckDB(t)
 	var ids []string
 	for _, value := range []string{"1", "2"} {
-		api, created, err := w.Put(w.Context(), boss, queries.Definition{Name: "t", Policy: "full", BackfillSQL: "SELECT " + value + " AS v"}, service.PutOptions{})
+		api, created, err := w.Put(w.Context(), boss, queries.Definition{Name: "t", Policy: "full", BackfillSQL: "SELECT " + value + " AS v"}, api.PutOptions{})
 		w.ok(err)
 		same(w, "created", created, true)
 		ids = append(ids, w.succeeded(*api.ActiveRun).ID)
@@ -132,7 +131,7 @@ func TestAPreviewShowsTheFirstRowsOfAnUnfinishedDefinition(t *testing.T) {
 	w.exec(createSales, sell(1, 1))
 	scanned, err := w.Preview(w.Context(), boss, queries.Definition{BackfillSQL: salesByDay})
 	w.ok(err)
-	report, err := w.TotalCost(boss, service.Dates{})
+	report, err := w.TotalCost(boss, api.Dates{})
 	w.ok(err)
 	same(w, "whether it cost anything", scanned.Meta.Cost.CU > 0, true)
 	same(w, "the CU booked", *report.CompareCU, result.Meta.Cost.CU+scanned.Meta.Cost.CU)
@@ -142,7 +141,7 @@ func TestAListIsSearchedByLabelToo(t *testing.T) {
 	w := onDuckDB(t)
 	w.put("a", "policy: full | backfill_sql: SELECT 1 AS n | labels: [finance]")
 	w.put("b", "policy: full | backfill_sql: SELECT 1 AS n")
-	found, err := w.List(boss, service.Filter{Text: "Finance"})
+	found, err := w.List(boss, api.Filter{Text: "Finance"})
 	w.ok(err)
 	same(w, "the APIs found", len(found), 1)
 }
@@ -158,7 +157,7 @@ func TestKeptRowsFollowANewStartGrainOrPolicy(t *testing.T) {
 	w.exec(sell(9, 9, 12, 1))
 
 	w.put("start", dailySales, false)
-	w.wantDrift(w.run("start", service.RunRequest{Kind: "repair"}), 2, 0, 1)
+	w.wantDrift(w.run("start", api.RunRequest{Kind: "repair"}), 2, 0, 1)
 	w.put("grain", late+" | grain: week", false)
 	w.wantWindow(w.refresh("grain", march(13)), "2026-03-09T00:00:00Z", "2026-03-16T00:00:00Z")
 	w.put("policy", late+" | policy: append", false)

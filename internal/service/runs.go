@@ -8,88 +8,12 @@ import (
 	"time"
 
 	"tideline/cache"
-	"tideline/costing"
 	"tideline/internal/fault"
 	"tideline/internal/period"
 	"tideline/internal/plan"
-	"tideline/internal/refresh"
 )
 
-// Status is how far a run has got.
-type Status string
-
-// The statuses.
-const (
-	Queued    Status = "queued"
-	Running   Status = "running"
-	Succeeded Status = "succeeded"
-	Failed    Status = "failed"
-	Cancelled Status = "cancelled"
-)
-
-// Ended reports whether the status is final.
-func (s Status) Ended() bool { return s != Queued && s != Running }
-
-// Trigger is what started a run.
-type Trigger string
-
-// The triggers.
-const (
-	ByCaller   Trigger = "manual"
-	BySchedule Trigger = "schedule"
-	ByChain    Trigger = "chain"
-	ByTuning   Trigger = "auto"
-)
-
-// Run is one refresh or audit of one API.
-type Run struct {
-	ID        string          `json:"id"`
-	API       string          `json:"api"`
-	Kind      plan.Kind       `json:"kind"`
-	Status    Status          `json:"status"`
-	Trigger   Trigger         `json:"trigger"`
-	By        string          `json:"by,omitempty"`         // the token that asked
-	ParentRun string          `json:"parent_run,omitempty"` // that set off the chain
-	AsOf      time.Time       `json:"as_of"`
-	Window    period.Range    `json:"window"`
-	Rows      refresh.Counts  `json:"rows"`
-	Cost      costing.Cost    `json:"cost"`
-	Queries   []Query         `json:"queries"`
-	Version   uint64          `json:"version"` // of the API when the run ended
-	Drift     *refresh.Drift  `json:"drift,omitempty"`
-	Warnings  []fault.Warning `json:"warnings"`
-	Error     *fault.Error    `json:"error"`
-	// Progress is set while the run is going.
-	Progress  *refresh.Progress `json:"progress,omitempty"`
-	CreatedAt time.Time         `json:"created_at"`
-	StartedAt *time.Time        `json:"started_at"`
-	EndedAt   *time.Time        `json:"ended_at"`
-}
-
-// Query is one attempt at one statement.
-type Query struct {
-	Purpose   refresh.Purpose `json:"purpose"`
-	SQL       string          `json:"sql"`
-	Window    period.Range    `json:"window"`
-	EngineID  string          `json:"engine_id"`
-	Status    Status          `json:"status"`
-	Attempt   int             `json:"attempt"` // from 1
-	Cost      costing.Cost    `json:"cost"`
-	Error     string          `json:"error,omitempty"`
-	StartedAt time.Time       `json:"started_at"`
-	EndedAt   *time.Time      `json:"ended_at"`
-}
-
-// RunRequest is what a run is asked to do. All of it is optional.
-type RunRequest struct {
-	Kind  string `json:"kind,omitempty"`
-	AsOf  string `json:"as_of,omitempty"`
-	Start string `json:"start,omitempty"`
-	End   string `json:"end,omitempty"`
-	Force bool   `json:"force,omitempty"`
-}
-
-func (r RunRequest) parse(zone *time.Location, now time.Time) (plan.Request, error) {
+func parseRun(r RunRequest, zone *time.Location, now time.Time) (plan.Request, error) {
 	request := plan.Request{Kind: plan.Kind(strings.ToLower(r.Kind)), Force: r.Force, AsOfGiven: r.AsOf != ""}
 	if r.Kind == "" {
 		request.Kind = plan.Refresh
@@ -132,7 +56,7 @@ func (s *Service) StartRun(c Caller, name string, r RunRequest) (Run, error) {
 	if err := s.mayQuery(c, spec); err != nil {
 		return Run{}, err
 	}
-	request, err := r.parse(spec.Zone, s.config.Now())
+	request, err := parseRun(r, spec.Zone, s.config.Now())
 	if err != nil {
 		return Run{}, err
 	}
@@ -157,7 +81,7 @@ func noRun(id string) error {
 
 // runOwner finds the API of a run that the caller may see. s.mu is held.
 func (s *Service) runOwner(c Caller, id string) (*api, error) {
-	if err := c.need(Editor); err != nil {
+	if err := need(c, Editor); err != nil {
 		return nil, err
 	}
 	if t, _, ok := parseRunID(id); ok {

@@ -195,15 +195,9 @@ func (s *Service) loadSecret() error {
 // now is cut to milliseconds, so that a time that was shown can be given back.
 func (s *Service) now() time.Time { return s.config.Now().UTC().Truncate(time.Millisecond) }
 
-// SourceInfo is what a caller may know of a source.
-type SourceInfo struct {
-	Name string `json:"name"`
-	Kind string `json:"kind"`
-}
-
 // Sources lists the sources that the caller may use.
 func (s *Service) Sources(c Caller) ([]SourceInfo, error) {
-	if err := c.need(Editor); err != nil {
+	if err := need(c, Editor); err != nil {
 		return nil, err
 	}
 	infos := []SourceInfo{}
@@ -217,7 +211,7 @@ func (s *Service) Sources(c Caller) ([]SourceInfo, error) {
 
 // Backup writes a consistent copy of all that is stored, while runs go on.
 func (s *Service) Backup(ctx context.Context, c Caller, w io.Writer) error {
-	if err := c.need(Admin); err != nil {
+	if err := need(c, Admin); err != nil {
 		return err
 	}
 	if err := s.nameDamage(ctx); err != nil {

@@ -13,46 +13,6 @@ import (
 	"tideline/queries"
 )
 
-// API is a definition with what has been done for it. A reader is shown neither
-// the definition nor the runs, which hold SQL.
-type API struct {
-	Name           string              `json:"name"`
-	Description    string              `json:"description,omitempty"`
-	Definition     *queries.Definition `json:"definition,omitempty"`
-	Revision       uint64              `json:"revision"`
-	Owner          string              `json:"owner"`
-	Source         string              `json:"source,omitempty"` // none for an API on refs
-	Policy         queries.Policy      `json:"policy"`
-	Lookback       *period.Duration    `json:"lookback"` // the one in force
-	Public         bool                `json:"public"`
-	Sensitivity    queries.Sensitivity `json:"sensitivity"` // with what it inherits
-	Endorsement    string              `json:"endorsement,omitempty"`
-	Columns        []Column            `json:"columns"`
-	RowCount       int64               `json:"row_count"`
-	Version        uint64              `json:"version"` // 0 before the backfill
-	CoveredThrough *time.Time          `json:"covered_through"`
-	RefreshedAt    *time.Time          `json:"refreshed_at"`
-	NextWindow     *period.Range       `json:"next_window"` // of a refresh now
-	Stale          bool                `json:"stale"`
-	DriftRows      int64               `json:"drift_rows"` // found by audits and not yet mended
-	RebuildPending bool                `json:"rebuild_pending"`
-	Paused         bool                `json:"paused"`
-	NextRunAt      *time.Time          `json:"next_run_at"`
-	NextAuditAt    *time.Time          `json:"next_audit_at"`
-	Lineage        Lineage             `json:"lineage"`
-	ActiveRun      *Run                `json:"active_run,omitempty"`
-	LastRun        *Run                `json:"last_run,omitempty"` // without its queries
-	Warnings       []fault.Warning     `json:"warnings"`
-	CreatedAt      time.Time           `json:"created_at"`
-	UpdatedAt      time.Time           `json:"updated_at"`
-}
-
-// Column is a column as clients are told of it.
-type Column struct {
-	Name string     `json:"name"`
-	Type table.Kind `json:"type"`
-}
-
 func shown(columns []table.Column) []Column {
 	out := make([]Column, len(columns))
 	for i, c := range columns {
@@ -61,20 +21,7 @@ func shown(columns []table.Column) []Column {
 	return out
 }
 
-// Lineage is the APIs that one refs, and those that ref it, as far as the caller may read them.
-type Lineage struct {
-	Parents  []string `json:"parents"`
-	Children []string `json:"children"`
-}
-
-// Filter narrows a list. Empty fields match all.
-type Filter struct {
-	Endorsement string // promoted, certified or none
-	Owner       string
-	Text        string // in the name, description, owner or labels
-}
-
-func (f Filter) matches(rec *record) bool {
+func matches(f Filter, rec *record) bool {
 	def := &rec.Definition
 	endorsed := f.Endorsement == "" || strings.EqualFold(f.Endorsement, def.Endorsement) ||
 		(def.Endorsement == "" && strings.EqualFold(f.Endorsement, "none"))
@@ -97,7 +44,7 @@ func (s *Service) Get(c Caller, name string) (API, error) {
 
 // List shows the APIs that the caller may read, by name.
 func (s *Service) List(c Caller, f Filter) ([]API, error) {
-	if err := c.need(Reader); err != nil {
+	if err := need(c, Reader); err != nil {
 		return nil, err
 	}
 	if choices := []string{"promoted", "certified", "none"}; f.Endorsement != "" && !slices.Contains(choices, strings.ToLower(f.Endorsement)) {
@@ -108,7 +55,7 @@ func (s *Service) List(c Caller, f Filter) ([]API, error) {
 	var shows []func() API
 	children := s.children()
 	for _, name := range slices.Sorted(maps.Keys(s.apis)) {
-		if a := s.apis[name]; s.mayRead(c, &a.rec) && f.matches(&a.rec) {
+		if a := s.apis[name]; s.mayRead(c, &a.rec) && matches(f, &a.rec) {
 			shows = append(shows, s.show(c, a, children))
 		}
 	}

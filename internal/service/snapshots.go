@@ -8,14 +8,6 @@ import (
 	"tideline/queries"
 )
 
-// Snapshot is a version that is kept as it was at a load.
-type Snapshot struct {
-	ID       uint64    `json:"id"`
-	Version  uint64    `json:"version"`
-	AsOf     time.Time `json:"as_of"`
-	RowCount int64     `json:"row_count"`
-}
-
 // Snapshots lists an API's kept snapshots, oldest first.
 func (s *Service) Snapshots(c Caller, name string) ([]Snapshot, error) {
 	s.mu.Lock()

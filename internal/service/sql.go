@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"tideline/costing"
 	"tideline/internal/engine"
 	"tideline/internal/fault"
 	"tideline/internal/period"
@@ -25,23 +24,6 @@ const (
 	mostPreviewRows = 100
 	mostResultBytes = 32 << 20
 )
-
-// Result is rows that were not cached, each a JSON object.
-type Result struct {
-	Data []json.RawMessage `json:"data"`
-	Meta ResultMeta        `json:"meta"`
-}
-
-// ResultMeta describes a Result.
-type ResultMeta struct {
-	Columns []Column `json:"columns"`
-	// Sensitivity is the greatest of the APIs that were read.
-	Sensitivity queries.Sensitivity `json:"sensitivity"`
-	// Truncated, SQL and Cost are a preview's.
-	Truncated bool          `json:"truncated,omitempty"`
-	SQL       string        `json:"sql,omitempty"`
-	Cost      *costing.Cost `json:"cost,omitempty"`
-}
 
 var errEnough = errors.New("the result has more rows than were asked for")
 
@@ -92,7 +74,7 @@ func (s *Service) openRefs(c Caller, refs []templates.Ref) (e engine.Engine, clo
 
 // SQL runs a query on the cached APIs that the caller may read, named by ref.
 func (s *Service) SQL(ctx context.Context, c Caller, text string) (Result, error) {
-	if err := c.need(Reader); err != nil {
+	if err := need(c, Reader); err != nil {
 		return Result{}, err
 	}
 	template, err := templates.Parse("sql", text)
@@ -124,7 +106,7 @@ func (s *Service) SQL(ctx context.Context, c Caller, text string) (Result, error
 // Preview runs a definition's backfill SQL for its first rows, and stores none.
 // Only the SQL and the fields that render it have to be filled in.
 func (s *Service) Preview(ctx context.Context, c Caller, def queries.Definition) (Result, error) {
-	if err := c.need(Editor); err != nil {
+	if err := need(c, Editor); err != nil {
 		return Result{}, err
 	}
 	spec, err := queries.Compile(queries.Definition{

@@ -10,24 +10,6 @@ import (
 	"tideline/internal/refresh"
 )
 
-// Timeline says when each period was last read, and where the cache is known to differ.
-type Timeline struct {
-	Grain      period.Grain     `json:"grain"`
-	Timezone   string           `json:"timezone"`
-	Oldest     *time.Time       `json:"oldest"` // the period of the oldest row
-	Reads      []Reading        `json:"reads"`  // oldest first, without overlap
-	Drift      []refresh.Change `json:"drift"`  // found and not yet mended
-	NextWindow *period.Range    `json:"next_window"`
-}
-
-// Reading is the last run that read a range.
-type Reading struct {
-	Range period.Range `json:"range"`
-	AsOf  time.Time    `json:"as_of"`
-	Kind  plan.Kind    `json:"kind"`
-	Run   string       `json:"run"`
-}
-
 type storedTimeline struct {
 	Reads []Reading        `json:"reads"`
 	Drift []refresh.Change `json:"drift,omitempty"`

@@ -24,31 +24,6 @@ const (
 	adminName = "admin"
 )
 
-// Token is a named token, without its secret.
-type Token struct {
-	Name      string     `json:"name"`
-	Role      Role       `json:"role"`
-	APIs      []string   `json:"apis"`
-	ExpiresAt *time.Time `json:"expires_at"`
-	CreatedAt time.Time  `json:"created_at"`
-	CreatedBy string     `json:"created_by"`
-}
-
-// IssuedToken is a token at the one moment when its secret is known.
-type IssuedToken struct {
-	Token
-	Secret string `json:"token"`
-}
-
-// TokenRequest asks for a token. It never expires unless one of the last two fields is set.
-type TokenRequest struct {
-	Name      string   `json:"name"`
-	Role      Role     `json:"role"`
-	APIs      []string `json:"apis,omitempty"`
-	ExpiresAt string   `json:"expires_at,omitempty"` // a date or a time
-	ExpiresIn string   `json:"expires_in,omitempty"` // a duration
-}
-
 // A secret has 130 random bits, so a fast hash with no salt hides it as well as a slow one would.
 type tokenHash [sha256.Size]byte
 
@@ -129,7 +104,7 @@ func badToken(field, format string, args ...any) *fault.Error {
 	return fault.New(fault.BadRequest, format, args...).WithField(field)
 }
 
-func (r TokenRequest) parse(now time.Time) (Token, error) {
+func parseToken(r TokenRequest, now time.Time) (Token, error) {
 	token := Token{Name: r.Name, Role: Role(strings.ToLower(string(r.Role))), CreatedAt: now}
 	token.APIs = append([]string{}, slices.Compact(slices.Sorted(slices.Values(r.APIs)))...)
 	switch {
@@ -151,11 +126,11 @@ func (r TokenRequest) parse(now time.Time) (Token, error) {
 		}
 	}
 	var err error
-	token.ExpiresAt, err = r.expiry(now)
+	token.ExpiresAt, err = expiry(r, now)
 	return token, err
 }
 
-func (r TokenRequest) expiry(now time.Time) (*time.Time, error) {
+func expiry(r TokenRequest, now time.Time) (*time.Time, error) {
 	const lastYear = 9999 // of RFC 3339
 	field, at := "expires_at", time.Time{}
 	switch {
@@ -186,10 +161,10 @@ func (r TokenRequest) expiry(now time.Time) (*time.Time, error) {
 
 // CreateToken makes a token. Only the hash of its secret is kept.
 func (s *Service) CreateToken(c Caller, r TokenRequest) (IssuedToken, error) {
-	if err := c.need(Admin); err != nil {
+	if err := need(c, Admin); err != nil {
 		return IssuedToken{}, err
 	}
-	token, err := r.parse(s.now())
+	token, err := parseToken(r, s.now())
 	if err != nil {
 		return IssuedToken{}, err
 	}
@@ -218,7 +193,7 @@ func (s *Service) CreateToken(c Caller, r TokenRequest) (IssuedToken, error) {
 
 // Tokens lists the named tokens, expired ones too, by name.
 func (s *Service) Tokens(c Caller) ([]Token, error) {
-	if err := c.need(Admin); err != nil {
+	if err := need(c, Admin); err != nil {
 		return nil, err
 	}
 	tokens := []Token{}

@@ -12,13 +12,15 @@ import (
 	"time"
 
 	"tideline/costing"
+	"tideline/internal/api"
+	"tideline/internal/auth"
 	"tideline/internal/engine/duckdb"
 	"tideline/internal/period"
 	"tideline/internal/service"
 	"tideline/queries"
 )
 
-var accountant = service.Caller{Name: "accountant", Role: service.Admin}
+var accountant = auth.Caller{Name: "accountant", Role: api.Admin}
 
 // A lateness gives, in SQL, the days after its own day d on which a row arrives.
 // u is a seeded draw from 0 to 1, and shift is the day halfway through the runs.
@@ -79,7 +81,7 @@ func (s lateSource) register(name, lookback string) {
 	if lookback == autoFromZero {
 		def.Lookback, def.MinLookback = "auto", "0"
 	}
-	if _, _, err := s.Put(s.Context(), accountant, def, service.PutOptions{NoRun: true}); err != nil {
+	if _, _, err := s.Put(s.Context(), accountant, def, api.PutOptions{NoRun: true}); err != nil {
 		s.Fatal(err)
 	}
 	s.run(name, "refresh", 0)
@@ -89,13 +91,13 @@ func (s lateSource) asOf(day int) string {
 	return s.first.AddDate(0, 0, day).Add(23 * time.Hour).Format(time.RFC3339)
 }
 
-func (s lateSource) run(name, kind string, day int) service.Run {
+func (s lateSource) run(name, kind string, day int) api.Run {
 	s.Helper()
-	run, err := s.StartRun(accountant, name, service.RunRequest{Kind: kind, AsOf: s.asOf(day)})
+	run, err := s.StartRun(accountant, name, api.RunRequest{Kind: kind, AsOf: s.asOf(day)})
 	if err == nil {
 		run, err = s.WaitRun(s.Context(), accountant, run.ID)
 	}
-	if err != nil || run.Status != service.Succeeded {
+	if err != nil || run.Status != api.Succeeded {
 		s.Fatalf("%s of %s on day %d: %v %v", kind, name, day, err, run.Error)
 	}
 	return run
@@ -158,7 +160,7 @@ func TestAutoFindsADelayByItselfAndEndsWithNoWrongRows(t *testing.T) {
 
 func TestCompareMeasuresWhatRunsThenCost(t *testing.T) {
 	s := newLateSource(t, noLateness, 1, 30, 1)
-	c, err := s.Compare(t.Context(), accountant, lateDefinition("t", "3d"), service.CompareOptions{Lookbacks: []string{"1d", "3 days", "4w"}, AsOf: s.asOf(0)})
+	c, err := s.Compare(t.Context(), accountant, lateDefinition("t", "3d"), api.CompareOptions{Lookbacks: []string{"1d", "3 days", "4w"}, AsOf: s.asOf(0)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -188,7 +190,7 @@ func BenchmarkLookbacks(b *testing.B) {
 						for day := 1; day <= days; day++ {
 							s.run(name, "refresh", day)
 						}
-						report, err := s.Cost(accountant, name, service.Dates{})
+						report, err := s.Cost(accountant, name, api.Dates{})
 						if err != nil {
 							b.Fatal(err)
 						}

@@ -16,10 +16,9 @@ import (
 	"testing"
 	"time"
 
+	"tideline/internal/api"
 	"tideline/internal/engine"
 	"tideline/internal/fault"
-	"tideline/internal/plan"
-	"tideline/internal/refresh"
 	"tideline/internal/service"
 )
 
@@ -43,7 +42,7 @@ func TestOnlyTransientFaultsAreRetriedAndOverTheSameWindow(t *testing.T) {
 	var tries atomic.Int32
 	w.failAfterRunning(errOutage, func(engine.Query) bool { return tries.Add(1) <= 2 })
 	run := w.refresh("t", march(2))
-	w.wantCounts(run, refresh.Counts{Read: 2, Inserted: 2})
+	w.wantCounts(run, api.Counts{Read: 2, Inserted: 2})
 	same(w, "the attempts", len(run.Queries), 3)
 	same(w, "the last attempt's SQL", run.Queries[2].SQL, run.Queries[0].SQL)
 	same(w, "the cost", run.Cost.CU, 3*run.Queries[0].Cost.CU)
@@ -62,16 +61,16 @@ func TestATimeoutOrACancelStopsTheQueryAndARunBarsEdits(t *testing.T) {
 	same(w, "the attempts", len(w.fails("t", "", fault.Timeout, "timeout").Queries), 1)
 
 	w.put("t", endless)
-	run := w.start("t", service.RunRequest{})
+	run := w.start("t", api.RunRequest{})
 	w.eventually("the query started", func() bool { return len(w.get("t").ActiveRun.Queries) == 1 })
-	_, err := w.StartRun(boss, "t", service.RunRequest{})
+	_, err := w.StartRun(boss, "t", api.RunRequest{})
 	w.refused(err, fault.RunInProgress, run.ID)
 	w.refused(w.putError("t", endless+" | description: edited"), fault.RunInProgress)
 	w.refused(w.Delete(boss, "t"), fault.RunInProgress)
 	run, err = w.Cancel(w.Context(), boss, run.ID)
 	w.ok(err)
-	same(w, "the status", run.Status, service.Cancelled)
-	same(w, "the query's", run.Queries[0].Status, service.Cancelled)
+	same(w, "the status", run.Status, api.Cancelled)
+	same(w, "the query's", run.Queries[0].Status, api.Cancelled)
 	w.ok(w.Delete(boss, "t"))
 }
 
@@ -93,9 +92,9 @@ func TestABatchResumesWithItsFinishedPiecesAndItsFirstClock(t *testing.T) {
 	same(w, "the first attempt", fetches(w.fails("t", march(10), fault.SourceUnavailable)), "1-4 4-7")
 
 	stalled, _ := w.stall(">= DATE '2026-03-10'")
-	run := w.start("t", service.RunRequest{})
+	run := w.start("t", api.RunRequest{})
 	<-stalled
-	same(w, "the progress", *w.get("t").ActiveRun.Progress, refresh.Progress{Phase: "fetch", PiecesDone: 3, Pieces: 4, Rows: 3})
+	same(w, "the progress", *w.get("t").ActiveRun.Progress, api.Progress{Phase: "fetch", PiecesDone: 3, Pieces: 4, Rows: 3})
 	_, err := w.Rows(boss, "t")
 	w.refused(err, fault.NotReady)
 	w.restart()
@@ -105,9 +104,9 @@ func TestABatchResumesWithItsFinishedPiecesAndItsFirstClock(t *testing.T) {
 	run = w.refresh("t", march(20))
 	same(w, "the third", fetches(run), "10-11")
 	same(w, "its as_of", run.AsOf.Day(), 10)
-	w.wantCounts(run, refresh.Counts{Read: 4, Inserted: 4})
+	w.wantCounts(run, api.Counts{Read: 4, Inserted: 4})
 	w.wantSource("t", salesByDay)
-	report, err := w.Cost(boss, "t", service.Dates{})
+	report, err := w.Cost(boss, "t", api.Dates{})
 	w.ok(err)
 	same(w, "the saving of a backfill that was paid for in parts", *report.LastSaving, 0)
 }
@@ -126,7 +125,7 @@ func TestAnEditOrAFaultInTheDataDiscardsFinishedPieces(t *testing.T) {
 	same(w, "the fetches after the edit", fetches(w.refresh("t", march(20))), "1-11 11-21")
 }
 
-func (w *world) waitForRuns(name string, count int) service.Run {
+func (w *world) waitForRuns(name string, count int) api.Run {
 	w.Helper()
 	w.eventually("the scheduled run ended", func() bool {
 		return len(w.history(name)) >= count && w.get(name).ActiveRun == nil
@@ -155,7 +154,7 @@ func TestMissedTicksBecomeOneRunAndOverdueRowsAreStale(t *testing.T) {
 	w.restart()
 	same(w, "stale after four missed ticks", w.get("t").Stale, true)
 	w.StartScheduler()
-	same(w, "the trigger", w.waitForRuns("t", 2).Trigger, service.BySchedule)
+	same(w, "the trigger", w.waitForRuns("t", 2).Trigger, api.BySchedule)
 	same(w, "the next run, in summer time", w.get("t").NextRunAt.Format(time.RFC3339), "2026-03-12T10:00:00Z")
 	same(w, "stale", w.get("t").Stale, false)
 
@@ -180,10 +179,10 @@ func TestScheduledRunsDoNotOverlapAndASourceHasALimit(t *testing.T) {
 	stalled, resume := w.stall("slow")
 	w.StartScheduler()
 	<-stalled
-	other := w.start("other", service.RunRequest{})
+	other := w.start("other", api.RunRequest{})
 	w.eventually("two more ticks passed", func() bool { return time.Since(*w.get("often").NextRunAt) > time.Second })
 	same(w, "the runs", len(w.history("often")), 1)
-	same(w, "the other API's run", w.get("other").ActiveRun.Status, service.Queued)
+	same(w, "the other API's run", w.get("other").ActiveRun.Status, api.Queued)
 	resume()
 	w.succeeded(other)
 	w.eventually("the missed ticks ran", func() bool { return len(w.history("often")) > 1 })
@@ -201,7 +200,7 @@ func TestScheduledAuditsGoRoundAllHistoryAndRepairIt(t *testing.T) {
 		now.set(march(21 + i))
 		w.setPaused("t", false)
 		run := w.waitForRuns("t", i+2)
-		same(w, "the kind", run.Kind, plan.Repair)
+		same(w, "the kind", run.Kind, api.Repair)
 		same(w, "the slice", fetches(run), want)
 	}
 	w.wantSource("t", salesByDay)
@@ -233,9 +232,9 @@ func TestTheWebhookHearsOfFailureRecoveryAndDrift(t *testing.T) {
 	w.fails("t", march(9), fault.SourceUnavailable)
 	w.sabotage(nil)
 	w.refresh("t", march(9))
-	w.run("t", service.RunRequest{Kind: "verify"})
+	w.run("t", api.RunRequest{Kind: "verify"})
 	w.exec(sell(1, 1))
-	w.run("t", service.RunRequest{Kind: "verify"})
+	w.run("t", api.RunRequest{Kind: "verify"})
 	same(w, "the events", [3]string{<-events, <-events, <-events}, [3]string{"t failure", "t recovery", "t drift"})
 }
 
@@ -243,20 +242,20 @@ func TestHistoryIsPagedAndBoundedButTheLedgerKeepsItsTotal(t *testing.T) {
 	w := onDuckDB(t, func(c *service.Config) { c.KeepRuns = 3 })
 	w.exec(createSales, sell(1, 1))
 	w.put("t", dailySales)
-	var runs []service.Run
+	var runs []api.Run
 	spent := 0.0
 	for range 6 {
 		runs = append(runs, w.refresh("t", march(1)))
 		spent += runs[len(runs)-1].Cost.CU
 	}
-	first, next, err := w.ListRuns(boss, "t", service.Page{Limit: 2})
+	first, next, err := w.ListRuns(boss, "t", api.Page{Limit: 2})
 	w.ok(err)
-	rest, last, err := w.ListRuns(boss, "t", service.Page{Limit: 2, Cursor: next})
+	rest, last, err := w.ListRuns(boss, "t", api.Page{Limit: 2, Cursor: next})
 	w.ok(err)
 	same(w, "the pages", [4]string{first[0].ID, first[1].ID, rest[len(rest)-1].ID, last}, [4]string{runs[5].ID, runs[4].ID, runs[3].ID, ""})
 	_, err = w.GetRun(boss, runs[2].ID)
 	w.refused(err, fault.NotFound)
-	report, err := w.Cost(boss, "t", service.Dates{})
+	report, err := w.Cost(boss, "t", api.Dates{})
 	w.ok(err)
 	same(w, "the CU spent", report.SpentCU, spent)
 }

@@ -6,11 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"tideline/internal/api"
 	"tideline/internal/engine/trino/trinotest"
 	"tideline/internal/fault"
-	"tideline/internal/plan"
-	"tideline/internal/refresh"
-	"tideline/internal/service"
 )
 
 func TestOnTrinoTheCacheEqualsAFullRefreshAndTheCostIsTrinosOwn(t *testing.T) {
@@ -20,9 +18,9 @@ func TestOnTrinoTheCacheEqualsAFullRefreshAndTheCostIsTrinosOwn(t *testing.T) {
 	backfill := w.refresh("t", march(20))
 	w.exec(sell(19, 7, 21, 9), "UPDATE sales SET amount = amount + 1 WHERE day = DATE '2026-03-18'")
 	incremental := w.refresh("t", march(21))
-	w.wantCounts(incremental, refresh.Counts{Read: 4, Inserted: 1, Updated: 2, Unchanged: 1})
+	w.wantCounts(incremental, api.Counts{Read: 4, Inserted: 1, Updated: 2, Unchanged: 1})
 	w.wantSource("t", salesByDay)
-	for _, run := range []service.Run{backfill, incremental} {
+	for _, run := range []api.Run{backfill, incremental} {
 		theirs := trinotest.Figures(t, run.Queries[0].EngineID)
 		same(w, "the CU of the "+string(run.Kind), run.Cost.CU, float64(theirs.Bytes+theirs.Rows))
 	}
@@ -37,10 +35,10 @@ func TestTwoPlainSQLsMergeByKeyAndSurviveARestart(t *testing.T) {
 	w.put("t", "primary_key: day | lookback: 2d | backfill_sql: "+salesByDay+"; | incremental_sql: SELECT day, sum(amount) AS total FROM sales WHERE day > DATE '2026-03-13' GROUP BY 1 -- new")
 	_, err := w.Rows(boss, "t")
 	w.refused(err, fault.NotReady, "refresh")
-	same(w, "the first run", w.refresh("t", march(15)).Kind, plan.Backfill)
+	same(w, "the first run", w.refresh("t", march(15)).Kind, api.Backfill)
 	w.exec(sell(1, 100, 15, 1, 16, 8))
 	run := w.refresh("t", march(16))
-	w.wantCounts(run, refresh.Counts{Read: 3, Inserted: 1, Updated: 1, Unchanged: 1})
+	w.wantCounts(run, api.Counts{Read: 3, Inserted: 1, Updated: 1, Unchanged: 1})
 	w.wantWarnings(run.Warnings, "as_of_ignored")
 	w.restart()
 	w.wantRows("t", "2026-03-01,4 2026-03-14,5 2026-03-15,7 2026-03-16,8")
@@ -72,10 +70,10 @@ func TestARunRefusesAClockOrRangeThatMakesNoSense(t *testing.T) {
 	w := onDuckDB(t)
 	w.exec(createSales, sell(3, 1))
 	w.put("t", dailySales)
-	_, err := w.StartRun(boss, "t", service.RunRequest{Kind: "verify"})
+	_, err := w.StartRun(boss, "t", api.RunRequest{Kind: "verify"})
 	w.refused(err, fault.NotReady)
 	w.refresh("t", march(5))
-	for word, request := range map[string]service.RunRequest{
+	for word, request := range map[string]api.RunRequest{
 		"before the last": {AsOf: march(4)},
 		"future":          {AsOf: "2999-01-01"},
 		"not a time":      {AsOf: "yesterday"},
@@ -105,10 +103,10 @@ func TestTheBackfillClosesTheGapOfPlainSQLOrSaysThatItCouldNot(t *testing.T) {
 	w.wantRows("t", kept)
 
 	// The SQL no longer reaches the old rows, which is no reason to think them gone.
-	w.wantDrift(w.run("t", service.RunRequest{Kind: "repair"}), 0, 0, 0)
-	w.failed(w.start("t", service.RunRequest{Kind: "rebuild"}), fault.ShrinkGuard, "4 rows", "force")
+	w.wantDrift(w.run("t", api.RunRequest{Kind: "repair"}), 0, 0, 0)
+	w.failed(w.start("t", api.RunRequest{Kind: "rebuild"}), fault.ShrinkGuard, "4 rows", "force")
 	w.wantRows("t", kept)
-	w.run("t", service.RunRequest{Kind: "rebuild", Force: true})
+	w.run("t", api.RunRequest{Kind: "rebuild", Force: true})
 	w.wantRows("t", "2026-03-25,5 2026-03-30,6")
 }
 
@@ -119,7 +117,7 @@ func TestADerivedIncrementalKeepsARunningTotalWhole(t *testing.T) {
 		w.put("t", "primary_key: day | time_column: day | lookback: 1d | backfill_sql: "+running+" ORDER BY 1;")
 		w.refresh("t", march(7))
 		w.exec(sell(8, 100))
-		w.wantCounts(w.refresh("t", march(8)), refresh.Counts{Read: 2, Inserted: 1, Unchanged: 1})
+		w.wantCounts(w.refresh("t", march(8)), api.Counts{Read: 2, Inserted: 1, Unchanged: 1})
 		w.wantSource("t", running)
 	})
 }
@@ -233,7 +231,7 @@ func TestTimeColumnsOfTextAndIntegers(t *testing.T) {
 		for column, format := range formats {
 			w.put(column, "primary_key: id | lookback: 1d | backfill_sql: SELECT * FROM log | time_column: "+column+format)
 			w.refresh(column, march(11))
-			w.wantCounts(w.refresh(column, march(11)), refresh.Counts{Read: 1, Unchanged: 1})
+			w.wantCounts(w.refresh(column, march(11)), api.Counts{Read: 1, Unchanged: 1})
 		}
 	})
 }

@@ -14,18 +14,19 @@ import (
 	"time"
 
 	"tideline/costing"
+	"tideline/internal/api"
+	"tideline/internal/auth"
 	"tideline/internal/engine"
 	"tideline/internal/engine/duckdb"
 	"tideline/internal/engine/trino"
 	"tideline/internal/engine/trino/trinotest"
 	"tideline/internal/fault"
-	"tideline/internal/refresh"
 	"tideline/internal/service"
 	"tideline/internal/table"
 	"tideline/queries"
 )
 
-var boss = service.Caller{Name: "boss", Role: service.Admin}
+var boss = auth.Caller{Name: "boss", Role: api.Admin}
 
 // world is a service on a real warehouse whose tables the test changes with SQL.
 type world struct {
@@ -168,13 +169,13 @@ func (w *world) refused(err error, code fault.Code, words ...string) {
 }
 
 // tryPut registers a definition whose fields are on lines or between bars.
-func (w *world) tryPut(c service.Caller, name, fields string, rebuild ...bool) (service.API, error) {
+func (w *world) tryPut(c auth.Caller, name, fields string, rebuild ...bool) (api.API, error) {
 	w.Helper()
 	def, err := queries.Parse([]byte(strings.ReplaceAll(fields, " | ", "\n")), name)
 	if err != nil {
-		return service.API{}, err
+		return api.API{}, err
 	}
-	options := service.PutOptions{NoRun: true}
+	options := api.PutOptions{NoRun: true}
 	if len(rebuild) > 0 {
 		options.Rebuild = &rebuild[0]
 	}
@@ -182,7 +183,7 @@ func (w *world) tryPut(c service.Caller, name, fields string, rebuild ...bool) (
 	return api, err
 }
 
-func (w *world) put(name, fields string, rebuild ...bool) service.API {
+func (w *world) put(name, fields string, rebuild ...bool) api.API {
 	w.Helper()
 	api, err := w.tryPut(boss, name, fields, rebuild...)
 	w.ok(err)
@@ -195,45 +196,45 @@ func (w *world) putError(name, fields string, rebuild ...bool) error {
 	return err
 }
 
-func (w *world) start(name string, r service.RunRequest) service.Run {
+func (w *world) start(name string, r api.RunRequest) api.Run {
 	w.Helper()
 	run, err := w.StartRun(boss, name, r)
 	w.ok(err)
 	return run
 }
 
-func (w *world) wait(run service.Run) service.Run {
+func (w *world) wait(run api.Run) api.Run {
 	w.Helper()
 	run, err := w.WaitRun(w.Context(), boss, run.ID)
 	w.ok(err)
 	return run
 }
 
-func (w *world) succeeded(run service.Run) service.Run {
+func (w *world) succeeded(run api.Run) api.Run {
 	w.Helper()
-	if run = w.wait(run); run.Status != service.Succeeded {
+	if run = w.wait(run); run.Status != api.Succeeded {
 		w.Fatalf("the run of %s is %s: %v", run.API, run.Status, run.Error)
 	}
 	return run
 }
 
-func (w *world) run(name string, r service.RunRequest) service.Run {
+func (w *world) run(name string, r api.RunRequest) api.Run {
 	w.Helper()
 	return w.succeeded(w.start(name, r))
 }
 
-func (w *world) refresh(name, asOf string) service.Run {
+func (w *world) refresh(name, asOf string) api.Run {
 	w.Helper()
-	return w.run(name, service.RunRequest{AsOf: asOf})
+	return w.run(name, api.RunRequest{AsOf: asOf})
 }
 
 // fails wants a refresh to fail with the code.
-func (w *world) fails(name, asOf string, code fault.Code, words ...string) service.Run {
+func (w *world) fails(name, asOf string, code fault.Code, words ...string) api.Run {
 	w.Helper()
-	return w.failed(w.start(name, service.RunRequest{AsOf: asOf}), code, words...)
+	return w.failed(w.start(name, api.RunRequest{AsOf: asOf}), code, words...)
 }
 
-func (w *world) failed(run service.Run, code fault.Code, words ...string) service.Run {
+func (w *world) failed(run api.Run, code fault.Code, words ...string) api.Run {
 	w.Helper()
 	if run = w.wait(run); run.Error == nil {
 		w.Fatalf("the run of %s succeeded, and should have met %s", run.API, code)
@@ -242,16 +243,16 @@ func (w *world) failed(run service.Run, code fault.Code, words ...string) servic
 	return run
 }
 
-func (w *world) get(name string) service.API {
+func (w *world) get(name string) api.API {
 	w.Helper()
 	api, err := w.Get(boss, name)
 	w.ok(err)
 	return api
 }
 
-func (w *world) history(name string) []service.Run {
+func (w *world) history(name string) []api.Run {
 	w.Helper()
-	runs, _, err := w.ListRuns(boss, name, service.Page{Limit: 1000})
+	runs, _, err := w.ListRuns(boss, name, api.Page{Limit: 1000})
 	w.ok(err)
 	return runs
 }
@@ -313,12 +314,12 @@ func same[T comparable](w *world, what string, got, want T) {
 	}
 }
 
-func (w *world) wantCounts(run service.Run, want refresh.Counts) {
+func (w *world) wantCounts(run api.Run, want api.Counts) {
 	w.Helper()
 	same(w, "the counts", run.Rows, want)
 }
 
-func (w *world) wantDrift(run service.Run, missing, extra, changed int64) {
+func (w *world) wantDrift(run api.Run, missing, extra, changed int64) {
 	w.Helper()
 	same(w, "missing, extra and changed", [3]int64{run.Drift.Missing, run.Drift.Extra, run.Drift.Changed}, [3]int64{missing, extra, changed})
 }
@@ -335,7 +336,7 @@ func (w *world) wantWarnings(warnings []fault.Warning, want string) {
 	same(w, "the warnings", strings.Join(codes, " "), want)
 }
 
-func (w *world) wantWindow(run service.Run, start, end string) {
+func (w *world) wantWindow(run api.Run, start, end string) {
 	w.Helper()
 	same(w, "the window", run.Window.Start.UTC().Format(time.RFC3339)+" "+run.Window.End.UTC().Format(time.RFC3339), start+" "+end)
 }

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
+	"tideline/internal/api"
 	"tideline/internal/engine/duckdb"
-	"tideline/internal/refresh"
 	"tideline/internal/service"
 	"tideline/queries"
 )
@@ -71,7 +71,7 @@ backfill_sql: SELECT * FROM (VALUES (1, DATE '2025-09-01'), (2, '2025-10-01'), (
 			if backfill.Rows.Inserted != c.rows {
 				t.Errorf("the backfill inserted %d rows, want %d", backfill.Rows.Inserted, c.rows)
 			}
-			if got, want := run(c.asOf).Rows, (refresh.Counts{Read: c.inWindow, Unchanged: c.inWindow}); got != want {
+			if got, want := run(c.asOf).Rows, (api.Counts{Read: c.inWindow, Unchanged: c.inWindow}); got != want {
 				t.Errorf("the refresh did %+v, want %+v", got, want)
 			}
 		})
@@ -79,7 +79,7 @@ backfill_sql: SELECT * FROM (VALUES (1, DATE '2025-09-01'), (2, '2025-10-01'), (
 }
 
 // serveOnDuckDB registers a definition, and gives what refreshes it.
-func serveOnDuckDB(t *testing.T, definition string) func(asOf string) service.Run {
+func serveOnDuckDB(t *testing.T, definition string) func(asOf string) api.Run {
 	t.Helper()
 	check := func(err error) {
 		if t.Helper(); err != nil {
@@ -93,10 +93,10 @@ func serveOnDuckDB(t *testing.T, definition string) func(asOf string) service.Ru
 	t.Cleanup(func() { s.close(t); check(e.Close()) })
 	d, err := queries.Parse([]byte(definition), "rare")
 	check(err)
-	_, _, err = s.Put(context.Background(), admin, d, service.PutOptions{NoRun: true})
+	_, _, err = s.Put(context.Background(), admin, d, api.PutOptions{NoRun: true})
 	check(err)
-	return func(asOf string) service.Run {
-		run, err := s.StartRun(admin, d.Name, service.RunRequest{AsOf: asOf})
+	return func(asOf string) api.Run {
+		run, err := s.StartRun(admin, d.Name, api.RunRequest{AsOf: asOf})
 		check(err)
 		run, err = s.WaitRun(context.Background(), admin, run.ID)
 		if check(err); run.Error != nil {

@@ -11,14 +11,14 @@ import (
 	"time"
 
 	"tideline/cache"
+	"tideline/internal/api"
+	"tideline/internal/auth"
 	"tideline/internal/fault"
-	"tideline/internal/plan"
-	"tideline/internal/service"
 	"tideline/internal/table"
 	"tideline/queries"
 )
 
-var admin = service.Caller{Name: "admin", Role: service.Admin}
+var admin = auth.Caller{Name: "admin", Role: api.Admin}
 
 // history is one API, its source, and all that happens to them. It follows from its seed alone.
 type history struct {
@@ -56,7 +56,7 @@ func (h *history) register() error {
 		h.note("%s", h.insert(true))
 	}
 	h.server.setClock(h.now)
-	_, _, err := h.server.Put(context.Background(), admin, h.definition, service.PutOptions{NoRun: true})
+	_, _, err := h.server.Put(context.Background(), admin, h.definition, api.PutOptions{NoRun: true})
 	return err
 }
 
@@ -117,12 +117,12 @@ func (h *history) stall() (check func() error) {
 	r, stalled := h.random, make(chan struct{})
 	kind := pick(r, "refresh", "refresh", "rebuild")
 	h.engine.mishap = mishap{queries: pick(r, 0, 0, 1, 2), rows: r.IntN(6) - 1, times: 1, stalled: stalled}
-	var run service.Run
+	var run api.Run
 	var err error
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		run, err = h.send(service.RunRequest{Kind: kind, Force: true})
+		run, err = h.send(api.RunRequest{Kind: kind, Force: true})
 	}()
 	select {
 	case <-stalled:
@@ -136,7 +136,7 @@ func (h *history) stall() (check func() error) {
 	}
 }
 
-func (h *history) send(request service.RunRequest) (service.Run, error) {
+func (h *history) send(request api.RunRequest) (api.Run, error) {
 	h.server.setClock(h.now)
 	current := h.server.Service
 	run, err := current.StartRun(admin, h.definition.Name, request)
@@ -149,7 +149,7 @@ func (h *history) send(request service.RunRequest) (service.Run, error) {
 }
 
 // run makes a run, and again with force if max_shrink stopped it.
-func (h *history) run(request service.RunRequest, trouble mishap) (run service.Run, forced bool, err error) {
+func (h *history) run(request api.RunRequest, trouble mishap) (run api.Run, forced bool, err error) {
 	h.engine.mishap = trouble
 	if run, err = h.send(request); err != nil || run.Error == nil || run.Error.Code != fault.ShrinkGuard {
 		return run, false, err
@@ -163,12 +163,12 @@ func (h *history) run(request service.RunRequest, trouble mishap) (run service.R
 	return run, true, err
 }
 
-func warned(run service.Run, code string) bool {
+func warned(run api.Run, code string) bool {
 	return slices.ContainsFunc(run.Warnings, func(w fault.Warning) bool { return w.Code == code })
 }
 
 // failed checks that the run failed if and only if it had cause to, and then changed nothing.
-func (h *history) failed(run service.Run) (bool, error) {
+func (h *history) failed(run api.Run) (bool, error) {
 	var code fault.Code
 	if run.Error != nil {
 		code = run.Error.Code
@@ -183,27 +183,27 @@ func (h *history) failed(run service.Run) (bool, error) {
 		return false, nil
 	}
 	h.server.tally["runs that failed with "+string(code)]++
-	h.interrupted = h.interrupted || run.Kind == plan.Backfill
+	h.interrupted = h.interrupted || run.Kind == api.Backfill
 	return true, h.unchanged()
 }
 
 func (h *history) refresh(kind string, trouble mishap) error {
 	before := h.cached
-	run, forced, err := h.run(service.RunRequest{Kind: kind}, trouble)
+	run, forced, err := h.run(api.RunRequest{Kind: kind}, trouble)
 	if err == nil {
 		err = h.refreshed(run)
 	}
-	if err == nil && run.Error == nil && run.Kind != plan.Backfill {
+	if err == nil && run.Error == nil && run.Kind != api.Backfill {
 		err = h.checkGuard(run, before, forced)
 	}
 	return err
 }
 
-func (h *history) refreshed(run service.Run) error {
+func (h *history) refreshed(run api.Run) error {
 	if failed, err := h.failed(run); failed {
 		return err
 	}
-	before, backfill := h.cached, run.Kind == plan.Backfill
+	before, backfill := h.cached, run.Kind == api.Backfill
 	if err := h.read(run.AsOf); err != nil {
 		return err
 	}
@@ -234,7 +234,7 @@ func (h *history) refreshed(run service.Run) error {
 var errNotEqual = errors.New("after a refresh")
 
 func (h *history) audit(kind string, asked interval, trouble mishap) error {
-	request := service.RunRequest{Kind: kind}
+	request := api.RunRequest{Kind: kind}
 	if asked != (interval{}) {
 		request.Start, request.End = asked.start.Format(time.RFC3339), asked.end.Format(time.RFC3339)
 	}
@@ -272,7 +272,7 @@ func (h *history) absolve() {
 }
 
 // checkDrift holds an audit's report against the difference between the cache and want.
-func (h *history) checkDrift(run service.Run, want rows) error {
+func (h *history) checkDrift(run api.Run, want rows) error {
 	drift := run.Drift
 	if got, all := (difference{drift.Missing, drift.Extra, drift.Changed}), between(h.cached, want); got != all {
 		return fmt.Errorf("%s reports %+v, but the difference is %+v, under %q", run.Kind, got, all, differing(h.cached, want))
@@ -297,9 +297,9 @@ func (h *history) checkDrift(run service.Run, want rows) error {
 }
 
 // checkCounts holds what a run says that it did against what it did.
-func (h *history) checkCounts(run service.Run, before rows) error {
+func (h *history) checkCounts(run api.Run, before rows) error {
 	said, did := difference{run.Rows.Inserted, run.Rows.Deleted, run.Rows.Updated}, between(before, h.cached)
-	renumbered := !h.keyed && (h.policy == "full" || run.Kind == plan.Backfill)
+	renumbered := !h.keyed && (h.policy == "full" || run.Kind == api.Backfill)
 	if said != did && (!renumbered || said.missing-said.extra != did.missing-did.extra) {
 		return fmt.Errorf("the run counted %+v, but did %+v", said, did)
 	}
@@ -307,7 +307,7 @@ func (h *history) checkCounts(run service.Run, before rows) error {
 }
 
 // checkGuard checks that max_shrink stopped the run if and only if it halved its window.
-func (h *history) checkGuard(run service.Run, before rows, forced bool) error {
+func (h *history) checkGuard(run api.Run, before rows, forced bool) error {
 	var window interval
 	if h.timed && (h.policy != "full" || run.Kind.Audit()) {
 		window = interval{run.Window.Start, run.Window.End}

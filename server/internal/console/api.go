@@ -7,16 +7,16 @@ import (
 	"strings"
 	"time"
 
+	"tideline/internal/api"
 	"tideline/internal/fault"
 	"tideline/internal/period"
-	"tideline/internal/service"
 )
 
 func apiPath(name string) string { return "/console/apis/" + url.PathEscape(name) }
 
 // apiView is an API as its pages and the overview show it.
 type apiView struct {
-	service.API
+	api.API
 	Zone      *time.Location
 	Mine      bool // the caller may change it
 	Badges    []badge
@@ -28,25 +28,25 @@ type badge struct {
 	Text string
 }
 
-func (v *visit) view(api service.API) *apiView {
-	a := &apiView{API: api, Zone: time.UTC, Mine: v.caller.Role == service.Admin || (edits(v.caller) && api.Owner == v.caller.Name)}
-	if api.Definition != nil {
-		a.Zone = zoneOf(api.Definition.Timezone)
+func (v *visit) view(shown api.API) *apiView {
+	a := &apiView{API: shown, Zone: time.UTC, Mine: v.caller.Role == api.Admin || (edits(v.caller) && shown.Owner == v.caller.Name)}
+	if shown.Definition != nil {
+		a.Zone = zoneOf(shown.Definition.Timezone)
 	}
-	failed := api.LastRun != nil && api.LastRun.Status == service.Failed
+	failed := shown.LastRun != nil && shown.LastRun.Status == api.Failed
 	for _, state := range []struct {
 		holds bool
 		badge
 	}{
 		{failed, badge{bad, "Last run failed"}},
-		{api.Stale && api.Version > 0, badge{bad, "Stale"}},
-		{api.DriftRows > 0, badge{warn, "Drift in " + plural(api.DriftRows, "row", "rows")}},
-		{v.lookbackTooShort(api), badge{warn, "Lookback too short"}},
-		{api.RebuildPending, badge{warn, "Rebuild pending"}},
-		{api.Version == 0, badge{quiet, "No rows yet"}},
-		{api.Version > 0 && !api.Stale && !failed && api.DriftRows == 0, badge{good, "Fresh"}},
-		{api.ActiveRun != nil, badge{busy, "Running"}},
-		{api.Paused, badge{quiet, "Paused"}},
+		{shown.Stale && shown.Version > 0, badge{bad, "Stale"}},
+		{shown.DriftRows > 0, badge{warn, "Drift in " + plural(shown.DriftRows, "row", "rows")}},
+		{v.lookbackTooShort(shown), badge{warn, "Lookback too short"}},
+		{shown.RebuildPending, badge{warn, "Rebuild pending"}},
+		{shown.Version == 0, badge{quiet, "No rows yet"}},
+		{shown.Version > 0 && !shown.Stale && !failed && shown.DriftRows == 0, badge{good, "Fresh"}},
+		{shown.ActiveRun != nil, badge{busy, "Running"}},
+		{shown.Paused, badge{quiet, "Paused"}},
 	} {
 		if state.holds {
 			a.Badges = append(a.Badges, state.badge)
@@ -57,7 +57,7 @@ func (v *visit) view(api service.API) *apiView {
 }
 
 // lookbackTooShort reports whether changes have been seen that the next refresh would miss again.
-func (v *visit) lookbackTooShort(api service.API) bool {
+func (v *visit) lookbackTooShort(api api.API) bool {
 	advice, err := v.service.Advice(v.caller, api.Name, 1)
 	return err == nil && slices.ContainsFunc(advice.Warnings, func(w fault.Warning) bool { return w.Code == "lookback_too_short" })
 }
@@ -111,14 +111,14 @@ type lineageView struct {
 
 func (v *visit) lineage() error {
 	return v.renderTab("lineage", func(a *apiView) (any, error) {
-		list, err := v.service.List(v.caller, service.Filter{})
+		list, err := v.service.List(v.caller, api.Filter{})
 		all := map[string]*apiView{}
 		for _, api := range list {
 			all[api.Name] = v.view(api)
 		}
 		l := lineageView{
-			Upstream:   generations(all, a, func(l service.Lineage) []string { return l.Parents }),
-			Downstream: generations(all, a, func(l service.Lineage) []string { return l.Children }),
+			Upstream:   generations(all, a, func(l api.Lineage) []string { return l.Parents }),
+			Downstream: generations(all, a, func(l api.Lineage) []string { return l.Children }),
 		}
 		slices.Reverse(l.Upstream)
 		for _, api := range append(slices.Concat(l.Upstream...), a) {
@@ -131,7 +131,7 @@ func (v *visit) lineage() error {
 }
 
 // generations walks away from one API. A relative stands at its greatest distance, after all that feed it.
-func generations(all map[string]*apiView, from *apiView, next func(service.Lineage) []string) (levels [][]*apiView) {
+func generations(all map[string]*apiView, from *apiView, next func(api.Lineage) []string) (levels [][]*apiView) {
 	for level := []*apiView{from}; ; {
 		var found []*apiView
 		for _, api := range level {
@@ -153,7 +153,7 @@ func generations(all map[string]*apiView, from *apiView, next func(service.Linea
 
 type settingsView struct {
 	YAML      string
-	Revisions []service.Revision
+	Revisions []api.Revision
 }
 
 func (v *visit) settings() error {
@@ -162,7 +162,7 @@ func (v *visit) settings() error {
 			return settingsView{}, nil
 		}
 		const recent = 10
-		revisions, _, err := v.service.Revisions(v.caller, a.Name, service.Page{Limit: recent})
+		revisions, _, err := v.service.Revisions(v.caller, a.Name, api.Page{Limit: recent})
 		return settingsView{YAML: string(a.Definition.YAML()), Revisions: revisions}, err
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/http"
 
+	"tideline/internal/auth"
 	"tideline/internal/fault"
 	"tideline/internal/service"
 	"tideline/queries"
@@ -30,7 +31,7 @@ func New(svc *service.Service, log *slog.Logger, statusOf func(fault.Code) int) 
 // Route is a page or a form's target. Serve reads each :name of Path with PathValue.
 type Route struct {
 	Method, Path string
-	Serve        func(http.ResponseWriter, *http.Request, service.Caller)
+	Serve        func(http.ResponseWriter, *http.Request, auth.Caller)
 }
 
 // A visit is one request.
@@ -38,7 +39,7 @@ type visit struct {
 	*Console
 	w      http.ResponseWriter
 	r      *http.Request
-	caller service.Caller
+	caller auth.Caller
 	// problem is shown on the page that is rendered, and sets its status.
 	problem *fault.Error
 }
@@ -80,8 +81,8 @@ func (c *Console) Routes() []Route {
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
-func (c *Console) serve(handle handler) func(http.ResponseWriter, *http.Request, service.Caller) {
-	return func(w http.ResponseWriter, r *http.Request, caller service.Caller) {
+func (c *Console) serve(handle handler) func(http.ResponseWriter, *http.Request, auth.Caller) {
+	return func(w http.ResponseWriter, r *http.Request, caller auth.Caller) {
 		h := w.Header()
 		h.Set("Content-Security-Policy", contentPolicy)
 		h.Set("X-Content-Type-Options", "nosniff")
@@ -99,7 +100,7 @@ func (c *Console) serve(handle handler) func(http.ResponseWriter, *http.Request,
 }
 
 // Fail answers with the page for an error.
-func (c *Console) Fail(w http.ResponseWriter, r *http.Request, caller service.Caller, err error) {
+func (c *Console) Fail(w http.ResponseWriter, r *http.Request, caller auth.Caller, err error) {
 	c.serve(func(*visit) error { return err })(w, r, caller)
 }
 

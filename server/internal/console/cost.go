@@ -6,8 +6,7 @@ import (
 	"time"
 
 	"tideline/costing"
-	"tideline/internal/plan"
-	"tideline/internal/service"
+	"tideline/internal/api"
 )
 
 var (
@@ -20,11 +19,11 @@ var (
 	baselineLine = series{"line", "dashed", "One full refresh"}
 )
 
-func seriesOf(kind plan.Kind) series {
+func seriesOf(kind api.Kind) series {
 	switch {
 	case kind.Audit():
 		return auditBars
-	case kind == plan.Incremental:
+	case kind == api.Incremental:
 		return refreshBars
 	}
 	return backfillBars
@@ -40,12 +39,12 @@ type costView struct {
 func (v *visit) cost() error {
 	return v.renderTab("cost", func(a *apiView) (any, error) {
 		const recent = 60
-		report, err := v.service.Cost(v.caller, a.Name, service.Dates{})
+		report, err := v.service.Cost(v.caller, a.Name, api.Dates{})
 		if err != nil {
 			return nil, err
 		}
-		runs, older, err := v.service.ListRuns(v.caller, a.Name, service.Page{Limit: recent})
-		runs = slices.DeleteFunc(runs, func(r service.Run) bool { return !r.Status.Ended() })
+		runs, older, err := v.service.ListRuns(v.caller, a.Name, api.Page{Limit: recent})
+		runs = slices.DeleteFunc(runs, func(r api.Run) bool { return !r.Status.Ended() })
 		slices.Reverse(runs)
 		c := &costView{Report: report, FetchCU: max(0, report.SpentCU-report.ProbeCU-report.AuditCU-report.FailedCU)}
 		if len(runs) == 0 || report.SpentCU == 0 {
@@ -67,14 +66,14 @@ func runAxis(zone *time.Location) string {
 }
 
 // labelLayout tells the runs apart as briefly as it can.
-func labelLayout(runs []service.Run) string {
+func labelLayout(runs []api.Run) string {
 	if runs[len(runs)-1].AsOf.Sub(runs[0].AsOf).Abs() < 24*time.Hour {
 		return "15:04"
 	}
 	return "2 Jan"
 }
 
-func perRunChart(runs []service.Run, baseline *costing.Baseline, zone *time.Location) *chart {
+func perRunChart(runs []api.Run, baseline *costing.Baseline, zone *time.Location) *chart {
 	c := &chart{Title: "Cost of each run", XTitle: runAxis(zone), YTitle: "Compute units (CU)"}
 	columns := make([]column, len(runs))
 	for i, run := range runs {
@@ -82,7 +81,7 @@ func perRunChart(runs []service.Run, baseline *costing.Baseline, zone *time.Loca
 			value: run.Cost.CU, label: run.AsOf.In(zone).Format(labelLayout(runs)), series: seriesOf(run.Kind),
 			tip: fmt.Sprintf("%s, %s, %s: %s", moment(run.AsOf), run.Kind, run.Status, costCU(run.Cost)),
 		}
-		if run.Status != service.Succeeded {
+		if run.Status != api.Succeeded {
 			columns[i].series = failedBars
 		}
 	}
@@ -115,14 +114,14 @@ func totalsByDay(days []costing.Day) (totals []total) {
 
 // totalsByRun works back from the books' totals, so that it ends on them whatever came before these runs.
 // A run does not record the baseline of its time, so each refresh is put down at the mean.
-func totalsByRun(runs []service.Run, books costing.Totals, zone *time.Location) []total {
+func totalsByRun(runs []api.Run, books costing.Totals, zone *time.Location) []total {
 	totals := make([]total, len(runs))
 	spent, full := books.SpentCU, books.FullRefreshCU
 	mean := full / float64(max(1, books.Refreshes-books.UnknownRefreshes))
 	for i, run := range slices.Backward(runs) {
 		totals[i] = total{float64(i), run.AsOf.In(zone).Format(labelLayout(runs)), max(0, spent), max(0, full)}
 		spent -= run.Cost.CU
-		if run.Status == service.Succeeded && !run.Kind.Audit() && !run.Cost.Unknown {
+		if run.Status == api.Succeeded && !run.Kind.Audit() && !run.Cost.Unknown {
 			full -= mean
 		}
 	}

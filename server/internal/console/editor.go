@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"tideline/costing"
+	"tideline/internal/api"
 	"tideline/internal/fault"
 	"tideline/internal/names"
-	"tideline/internal/service"
 	"tideline/internal/table"
 	"tideline/queries"
 )
@@ -24,9 +24,9 @@ type editorView struct {
 	Action  string // the button that was pressed
 	sources []choice
 
-	Columns    []service.Column // of the last preview
+	Columns    []api.Column // of the last preview
 	Preview    *grid
-	Previewed  service.ResultMeta
+	Previewed  api.ResultMeta
 	Comparison *costing.Comparison
 	Zone       *time.Location
 	YAML       string
@@ -42,7 +42,7 @@ func (v *visit) newDefinition() error {
 		return err
 	}
 	form := url.Values{modeField: {fullMode}, "lookback": {"3d"}}
-	if len(sources) > 0 && !slices.ContainsFunc(sources, func(s service.SourceInfo) bool { return s.Name == names.DefaultSource }) {
+	if len(sources) > 0 && !slices.ContainsFunc(sources, func(s api.SourceInfo) bool { return s.Name == names.DefaultSource }) {
 		form.Set("source", sources[0].Name)
 	}
 	return v.renderEditor(&editorView{Form: form})
@@ -71,7 +71,7 @@ func (v *visit) submitDefinition() error {
 	e := &editorView{Form: v.r.PostForm, Editing: v.name(), Action: v.typed("action")}
 	for _, column := range e.Form["column"] {
 		kind, name, _ := strings.Cut(column, " ")
-		e.Columns = append(e.Columns, service.Column{Name: name, Type: table.Kind(kind)})
+		e.Columns = append(e.Columns, api.Column{Name: name, Type: table.Kind(kind)})
 	}
 	if e.Editing != "" {
 		e.Form.Set("name", e.Editing)
@@ -119,7 +119,7 @@ func (v *visit) preview(e *editorView, def queries.Definition) error {
 }
 
 func (v *visit) compare(e *editorView, def queries.Definition) error {
-	comparison, err := v.service.Compare(v.r.Context(), v.caller, def, service.CompareOptions{Estimate: e.Action == "render"})
+	comparison, err := v.service.Compare(v.r.Context(), v.caller, def, api.CompareOptions{Estimate: e.Action == "render"})
 	if err == nil {
 		e.Comparison = &comparison
 	}
@@ -130,7 +130,7 @@ func (v *visit) publish(e *editorView, def queries.Definition) error {
 	if err := v.checkUnseen(e, strings.TrimSpace(def.Name)); err != nil {
 		return err
 	}
-	options := service.PutOptions{Force: v.typed("force") != ""}
+	options := api.PutOptions{Force: v.typed("force") != ""}
 	if e.Action != "publish" {
 		options.Rebuild = new(e.Action == "rebuild")
 	}

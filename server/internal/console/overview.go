@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"tideline/costing"
-	"tideline/internal/service"
+	"tideline/internal/api"
 )
 
 type overviewView struct {
@@ -23,14 +23,14 @@ type overviewRow struct {
 }
 
 func (v *visit) overview() error {
-	apis, err := v.service.List(v.caller, service.Filter{})
+	apis, err := v.service.List(v.caller, api.Filter{})
 	if err != nil {
 		return err
 	}
 	o := &overviewView{Search: strings.TrimSpace(v.r.FormValue("q")), Total: int64(len(apis))}
 	costs := map[string]costing.Report{}
 	if edits(v.caller) {
-		total, err := v.service.TotalCost(v.caller, service.Dates{})
+		total, err := v.service.TotalCost(v.caller, api.Dates{})
 		if err != nil {
 			return err
 		}

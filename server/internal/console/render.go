@@ -14,8 +14,9 @@ import (
 	"sync"
 	"time"
 
+	"tideline/internal/api"
+	"tideline/internal/auth"
 	"tideline/internal/fault"
-	"tideline/internal/service"
 )
 
 //go:embed pages/*.html assets
@@ -88,7 +89,7 @@ type page struct {
 	ProblemShown bool
 
 	Name    string
-	Caller  service.Caller
+	Caller  auth.Caller
 	Notice  string
 	Problem *fault.Error
 	Typed   url.Values
@@ -97,7 +98,7 @@ type page struct {
 // Edits reports whether the caller may see definitions, runs and costs.
 func (p page) Edits() bool { return edits(p.Caller) }
 
-func edits(c service.Caller) bool { return c.Role == service.Editor || c.Role == service.Admin }
+func edits(c auth.Caller) bool { return c.Role == api.Editor || c.Role == api.Admin }
 
 func (v *visit) render(name string, p page) error {
 	p.Name, p.Caller, p.Notice, p.Problem, p.Typed = name, v.caller, v.takeNotice(), v.problem, v.r.PostForm

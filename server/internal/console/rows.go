@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
+	"tideline/internal/api"
 	"tideline/internal/fault"
 	"tideline/internal/read"
-	"tideline/internal/service"
 	"tideline/internal/table"
 )
 
@@ -22,7 +22,7 @@ type grid struct {
 }
 
 type gridColumn struct {
-	service.Column
+	api.Column
 	Numeric bool
 	SortURL string // none in a preview
 	Sorted  string // as aria-sort has it
@@ -33,7 +33,7 @@ type cell struct {
 	Null, Numeric bool
 }
 
-func (g *grid) addColumn(c service.Column) *gridColumn {
+func (g *grid) addColumn(c api.Column) *gridColumn {
 	g.Columns = append(g.Columns, gridColumn{Column: c, Numeric: c.Type == table.Integer || c.Type == table.Decimal || c.Type == table.Double})
 	return &g.Columns[len(g.Columns)-1]
 }
@@ -48,7 +48,7 @@ func (g *grid) addRow(value func(column int) (text string, null bool)) {
 	g.Rows = append(g.Rows, row)
 }
 
-func gridOf(result service.Result) (*grid, error) {
+func gridOf(result api.Result) (*grid, error) {
 	g := &grid{}
 	for _, c := range result.Meta.Columns {
 		g.addColumn(c)
@@ -225,7 +225,7 @@ func (r *rowsView) read(v *visit, src *read.Source, query url.Values) error {
 	columns, style := q.Columns(), q.Options().Style
 	r.Grid = &grid{}
 	for _, c := range columns {
-		column := r.Grid.addColumn(service.Column{Name: c.Name, Type: c.Type.Kind})
+		column := r.Grid.addColumn(api.Column{Name: c.Name, Type: c.Type.Kind})
 		term, order := orderName(c.Name), ".asc"
 		switch query.Get("order") {
 		case term, term + ".asc":

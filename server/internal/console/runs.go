@@ -4,13 +4,13 @@ import (
 	"encoding/json"
 	"strings"
 
-	"tideline/internal/service"
+	"tideline/internal/api"
 )
 
 func runPath(id string) string { return "/console/runs/" + id }
 
 type runsView struct {
-	Runs  []service.Run
+	Runs  []api.Run
 	Next  string
 	Paged bool
 }
@@ -19,7 +19,7 @@ func (v *visit) runs() error {
 	return v.renderTab("runs", func(a *apiView) (any, error) {
 		const perPage = 25
 		cursor := v.r.URL.Query().Get("cursor")
-		runs, next, err := v.service.ListRuns(v.caller, a.Name, service.Page{Limit: perPage, Cursor: cursor})
+		runs, next, err := v.service.ListRuns(v.caller, a.Name, api.Page{Limit: perPage, Cursor: cursor})
 		return runsView{Runs: runs, Next: next, Paged: cursor != ""}, err
 	})
 }
@@ -29,7 +29,7 @@ func (v *visit) controlRuns() error {
 	name := v.name()
 	switch action := v.typed("action"); action {
 	case "refresh", "rebuild", "verify", "repair":
-		run, err := v.service.StartRun(v.caller, name, service.RunRequest{
+		run, err := v.service.StartRun(v.caller, name, api.RunRequest{
 			Kind: action, Start: strings.TrimSpace(v.typed("start")), End: strings.TrimSpace(v.typed("end")), Force: v.typed("force") != "",
 		})
 		if err != nil {

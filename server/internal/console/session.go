@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"strings"
 
-	"tideline/internal/service"
+	"tideline/internal/auth"
 )
 
 // The cookies: the token, and a message for the page after a redirect.
@@ -59,7 +59,7 @@ func (v *visit) setCookie(kind, text string) {
 
 // Caller is who is signed in, or nobody. The token is checked on each request,
 // so revoking it ends its sessions.
-func (c *Console) Caller(r *http.Request) service.Caller {
+func (c *Console) Caller(r *http.Request) auth.Caller {
 	caller, _ := c.service.Authenticate(readCookie(r, tokenCookie))
 	return caller
 }

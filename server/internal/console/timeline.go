@@ -4,12 +4,12 @@ import (
 	"slices"
 	"time"
 
+	"tideline/internal/api"
 	"tideline/internal/period"
-	"tideline/internal/service"
 )
 
 type timelineView struct {
-	service.Timeline
+	api.Timeline
 	Chart *chart
 	zone  *time.Location
 }
@@ -68,7 +68,7 @@ func (t *timelineView) draw() *chart {
 	if t.NextWindow != nil {
 		add("Next window", *t.NextWindow, series{"bar", "planned", "Next window"}, "The next refresh reads "+span(*t.NextWindow, t.zone))
 	}
-	for _, read := range slices.SortedStableFunc(slices.Values(t.Reads), func(a, b service.Reading) int { return b.AsOf.Compare(a.AsOf) }) {
+	for _, read := range slices.SortedStableFunc(slices.Values(t.Reads), func(a, b api.Reading) int { return b.AsOf.Compare(a.AsOf) }) {
 		lane := read.AsOf.In(t.zone).Format("2 Jan 15:04")
 		if len(lanes) > mostRuns && !slices.Contains(lanes, lane) {
 			lane = "Earlier"

@@ -4,29 +4,29 @@ import (
 	"strings"
 	"time"
 
-	"tideline/internal/service"
+	"tideline/internal/api"
 )
 
 type tokensView struct {
-	Tokens []service.Token
-	Issued *service.IssuedToken
+	Tokens []api.Token
+	Issued *api.IssuedToken
 	APIs   []choice
-	Log    []service.AuditEntry
+	Log    []api.AuditEntry
 	Now    time.Time
 }
 
 func (v *visit) tokens() error { return v.renderTokens(nil) }
 
-func (v *visit) renderTokens(issued *service.IssuedToken) (err error) {
+func (v *visit) renderTokens(issued *api.IssuedToken) (err error) {
 	const recent = 20
 	t := tokensView{Issued: issued, Now: time.Now()}
 	if t.Tokens, err = v.service.Tokens(v.caller); err != nil {
 		return err
 	}
-	if t.Log, _, err = v.service.AuditLog(v.caller, service.Page{Limit: recent}); err != nil {
+	if t.Log, _, err = v.service.AuditLog(v.caller, api.Page{Limit: recent}); err != nil {
 		return err
 	}
-	apis, err := v.service.List(v.caller, service.Filter{})
+	apis, err := v.service.List(v.caller, api.Filter{})
 	if err != nil {
 		return err
 	}
@@ -44,8 +44,8 @@ func (v *visit) changeTokens() error {
 		}
 		return v.done("/console/tokens", "Revoked the token "+name+".")
 	}
-	issued, err := v.service.CreateToken(v.caller, service.TokenRequest{
-		Name: strings.TrimSpace(v.typed("name")), Role: service.Role(v.typed("role")),
+	issued, err := v.service.CreateToken(v.caller, api.TokenRequest{
+		Name: strings.TrimSpace(v.typed("name")), Role: api.Role(v.typed("role")),
 		APIs: v.r.PostForm["apis"], ExpiresIn: strings.TrimSpace(v.typed("expires_in")),
 	})
 	if err != nil {

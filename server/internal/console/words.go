@@ -13,8 +13,8 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"tideline/costing"
+	"tideline/internal/api"
 	"tideline/internal/period"
-	"tideline/internal/service"
 )
 
 // noFigure stands where nothing has been measured.
@@ -150,10 +150,10 @@ func span(r period.Range, zone *time.Location) string {
 	return first + until + last
 }
 
-func progressText(run service.Run) string {
+func progressText(run api.Run) string {
 	p := run.Progress
 	switch {
-	case run.Status == service.Queued:
+	case run.Status == api.Queued:
 		return "Waiting for its turn"
 	case p == nil:
 		return sentence(string(run.Status))
@@ -176,13 +176,13 @@ const (
 	bad   tone = "bad"
 )
 
-func toneOf(s service.Status) tone {
+func toneOf(s api.Status) tone {
 	switch s {
-	case service.Succeeded:
+	case api.Succeeded:
 		return good
-	case service.Failed:
+	case api.Failed:
 		return bad
-	case service.Cancelled:
+	case api.Cancelled:
 		return quiet
 	}
 	return busy

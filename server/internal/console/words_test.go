@@ -7,9 +7,8 @@ import (
 	"time"
 
 	"tideline/costing"
+	"tideline/internal/api"
 	"tideline/internal/period"
-	"tideline/internal/plan"
-	"tideline/internal/service"
 )
 
 func TestNumbersAreReadableAndClaimNoMoreThanIsKnown(t *testing.T) {
@@ -57,13 +56,13 @@ func TestAScaleHoldsItsValuesInFewSteps(t *testing.T) {
 }
 
 func TestTheCumulativeChartCountsAuditsAndFailuresAsSpendAlone(t *testing.T) {
-	run := func(kind plan.Kind, status service.Status, cu float64) service.Run {
-		return service.Run{Kind: kind, Status: status, Cost: costing.Cost{CU: cu}}
+	run := func(kind api.Kind, status api.Status, cu float64) api.Run {
+		return api.Run{Kind: kind, Status: status, Cost: costing.Cost{CU: cu}}
 	}
 	// The backfill, of 100, has left the history.
-	totals := totalsByRun([]service.Run{
-		run(plan.Incremental, service.Succeeded, 10), run(plan.Incremental, service.Failed, 5),
-		run(plan.Verify, service.Succeeded, 100), run(plan.Incremental, service.Succeeded, 10),
+	totals := totalsByRun([]api.Run{
+		run(api.Incremental, api.Succeeded, 10), run(api.Incremental, api.Failed, 5),
+		run(api.Verify, api.Succeeded, 100), run(api.Incremental, api.Succeeded, 10),
 	}, costing.Totals{SpentCU: 225, FullRefreshCU: 300, Refreshes: 3}, time.UTC)
 	for i, want := range [][2]float64{{110, 200}, {115, 200}, {215, 200}, {225, 300}} {
 		if got := [2]float64{totals[i].spent, totals[i].full}; got != want {

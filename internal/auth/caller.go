@@ -1,0 +1,16 @@
+// Package auth knows who a caller is, and decides what it may do.
+package auth
+
+import "tideline/internal/api"
+
+// Caller is who makes a request. The zero Caller sent no token.
+type Caller struct {
+	Name string
+	Role api.Role
+	APIs []string // granted by name
+}
+
+// Identity is the caller as it is shown to itself.
+func (c Caller) Identity() api.Identity {
+	return api.Identity{Name: c.Name, Role: c.Role, APIs: c.APIs}
+}
