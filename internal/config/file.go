@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -121,8 +122,7 @@ func (f *file) set(flag *pflag.Flag, e entry) error {
 	return nil
 }
 
-func (f *file) unknown(e entry, flags *pflag.FlagSet, also string) error {
-	known := []string{also}
+func (f *file) unknown(e entry, flags *pflag.FlagSet, known ...string) error {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		if flag.Name != "config" && flag.Name != sourceFlag {
 			known = append(known, keyName(flag.Name))
@@ -155,7 +155,7 @@ func (f *file) sources(c *Config, e entry) error {
 }
 
 func (f *file) source(s *Source, e entry) error {
-	keys := s.keys()
+	keys, mapKeys := s.keys(), s.mapKeys()
 	if e.value.Kind != yaml.MappingNode {
 		return f.set(keys.Lookup("url"), e)
 	}
@@ -164,10 +164,10 @@ func (f *file) source(s *Source, e entry) error {
 		switch flag := keys.Lookup(flagName(setting.key)); {
 		case flag != nil:
 			err = f.set(flag, setting)
-		case setting.key == sessionKey:
-			s.Trino.Session, err = f.session(setting)
+		case mapKeys[keyName(setting.key)] != nil:
+			*mapKeys[keyName(setting.key)], err = f.textMap(setting)
 		default:
-			err = f.unknown(setting, keys, sessionKey)
+			err = f.unknown(setting, keys, slices.Sorted(maps.Keys(mapKeys))...)
 		}
 		if err != nil {
 			break
@@ -176,15 +176,19 @@ func (f *file) source(s *Source, e entry) error {
 	return err
 }
 
-func (f *file) session(e entry) (map[string]string, error) {
-	properties, err := f.entries(e)
-	session := map[string]string{}
-	for _, property := range properties {
-		texts, err := f.texts(property)
+// textMap reads a map of names to plain values. An empty one is nil.
+func (f *file) textMap(e entry) (map[string]string, error) {
+	items, err := f.entries(e)
+	if len(items) == 0 {
+		return nil, err
+	}
+	values := map[string]string{}
+	for _, item := range items {
+		texts, err := f.texts(item)
 		if err != nil {
 			return nil, err
 		}
-		session[property.key] = strings.Join(texts, ",")
+		values[item.key] = strings.Join(texts, ",")
 	}
-	return session, err
+	return values, nil
 }

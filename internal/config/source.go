@@ -1,8 +1,8 @@
 package config
 
 import (
-	"cmp"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -58,8 +58,14 @@ func (s Source) Path() string {
 	return strings.TrimPrefix(strings.TrimPrefix(s.URL, string(DuckDB)+":"), "//")
 }
 
-// sessionKey is the one setting of a source that is a map, and so not in keys.
-const sessionKey = "session"
+// mapKeys are the settings of a source that are maps, and so not in keys.
+func (s *Source) mapKeys() map[string]*map[string]string {
+	t := &s.Trino
+	return map[string]*map[string]string{
+		"session": &t.Session, "roles": &t.Roles, "extra_credentials": &t.ExtraCredentials,
+		"headers": &t.Headers, "oauth_params": &t.OAuth.Params,
+	}
+}
 
 // keys are a source's settings in the config file. They are no command's flags,
 // but are parsed as flags are.
@@ -78,6 +84,13 @@ func (s *Source) keys() *pflag.FlagSet {
 	t := &s.Trino
 	f.StringVar(&t.Password, "password", t.Password, "")
 	f.StringVar(&t.AccessToken, "access-token", t.AccessToken, "")
+	f.StringVar(&t.AccessTokenFile, "access-token-file", t.AccessTokenFile, "")
+	f.StringVar(&t.OAuth.TokenURL, "oauth-token-url", t.OAuth.TokenURL, "")
+	f.StringVar(&t.OAuth.ClientID, "oauth-client-id", t.OAuth.ClientID, "")
+	f.StringVar(&t.OAuth.ClientSecret, "oauth-client-secret", t.OAuth.ClientSecret, "")
+	f.StringSliceVar(&t.OAuth.Scopes, "oauth-scopes", t.OAuth.Scopes, "")
+	f.StringSliceVar(&t.ClientTags, "client-tags", t.ClientTags, "")
+	f.StringVar(&t.PathPrefix, "path-prefix", t.PathPrefix, "")
 	f.BoolVar(&t.TLS, "tls", t.TLS, "")
 	f.StringVar(&t.CAFile, "ca-file", t.CAFile, "")
 	f.StringVar(&t.CertFile, "cert-file", t.CertFile, "")
@@ -146,8 +159,7 @@ func (c *Config) checkSources() error {
 
 func (s Source) check() error {
 	t := s.Trino
-	forTrino := cmp.Or(t.Password, t.AccessToken, t.CAFile, t.CertFile, t.KeyFile, t.ServerName, t.Proxy) != "" ||
-		t.TLS || t.StallTimeout != 0 || len(t.Session) > 0
+	forTrino := !reflect.ValueOf(t).IsZero()
 	switch kind := s.Kind(); {
 	case s.URL == "":
 		return invalid("it has no url").WithHint(sourceForms)
@@ -157,7 +169,7 @@ func (s Source) check() error {
 		return invalid("its URL names no folder or file").WithHint(sourceForms)
 	case kind == DuckDB && forTrino:
 		return invalid("it is DuckDB, but has settings for a connection to Trino").
-			WithHint("Remove its password, token, TLS, proxy and session settings.")
+			WithHint("Remove its settings for signing in, TLS, a proxy, headers and the session.")
 	case kind == Trino && (s.MemoryLimit != 0 || s.Threads != 0):
 		return invalid("it is Trino, but memory_limit and threads are for DuckDB").
 			WithHint("Limit a Trino query under session, as with query_max_memory.")

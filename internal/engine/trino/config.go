@@ -15,15 +15,20 @@ import (
 	"time"
 	"unicode"
 
+	"golang.org/x/net/http/httpguts"
+
 	"tideline/internal/fault"
 )
 
 // Config says where a Trino is and how to sign in. A password, a token or any
-// TLS setting turns TLS on, as does port 443, so no secret travels in the clear.
+// extra credential or TLS setting turns TLS on, as does port 443, so no secret travels in the clear.
 type Config struct {
 	URL         string // trino://user@host:port/catalog/schema; all but the host is optional
 	Password    string // overrides one in the URL
 	AccessToken string // a JWT
+	// AccessTokenFile holds a JWT that something else renews. It is read for every request.
+	AccessTokenFile string
+	OAuth           OAuth
 
 	TLS        bool
 	CAFile     string // PEM certificates to trust instead of the system's
@@ -36,8 +41,15 @@ type Config struct {
 	Proxy string
 	// Session holds session properties, such as query_max_run_time.
 	Session map[string]string
+	// Roles maps a catalog, or "system", to a role, ALL or NONE.
+	Roles            map[string]string
+	ClientTags       []string          // for resource groups to match
+	ExtraCredentials map[string]string // passed on to connectors
+	Headers          map[string]string // sent with every request
+	PathPrefix       string            // where a proxy serves Trino, such as /trino
 	// StallTimeout is how long a connection may stay silent; by default a minute.
-	// A working Trino answers every second, however long the query takes.
+	// A working Trino answers every second, however long the query takes. A page
+	// that fails is asked for again for twice this time.
 	StallTimeout time.Duration
 }
 
@@ -49,6 +61,7 @@ const (
 // address is what a source's URL says.
 type address struct {
 	origin          url.URL // the scheme, host and port alone
+	prefix          string  // of every path; empty, or like /trino
 	user, password  string
 	catalog, schema string
 }
@@ -75,25 +88,38 @@ func (c Config) address() (address, error) {
 	// Trino's names have no case, but in a session it takes only small letters.
 	a.catalog, a.schema, _ = strings.Cut(strings.ToLower(strings.Trim(u.Path, "/")), "/")
 	if strings.Contains(a.schema, "/") {
-		return address{}, badConfig("the Trino source's URL has more than a catalog and a schema in its path", form)
+		return address{}, badConfig("the Trino source's URL has more than a catalog and a schema in its path",
+			form+" If a proxy serves Trino under a path, set path_prefix.")
 	}
 	inURL, _ := u.User.Password()
 	a.password = cmp.Or(c.Password, inURL)
+	signIns := 0
+	for _, given := range []bool{a.password != "", c.AccessToken != "", c.AccessTokenFile != "", c.OAuth.given()} {
+		if given {
+			signIns++
+		}
+	}
 	switch {
-	case a.password != "" && c.AccessToken != "":
-		return address{}, badConfig("the Trino source has both a password and an access token", "Give one of them.")
+	case signIns > 1:
+		return address{}, badConfig("the Trino source has more than one of a password, access_token, access_token_file and OAuth settings",
+			"Give one of them.")
 	case strings.ContainsFunc(strings.TrimSpace(c.AccessToken)+a.user+u.Path, unicode.IsControl):
 		return address{}, badConfig("the Trino source's token or URL has a line break or another control character", "Remove it.")
 	case a.password != "" && a.user == "":
 		return address{}, badConfig("the Trino source has a password but no user", form)
-	case a.user == "" && c.AccessToken == "" && c.CertFile == "": // those two name the user themselves
+	case a.user == "" && signIns == 0 && c.CertFile == "": // a token or a certificate names the user itself
 		a.user = clientName
 	}
 	scheme, port := "http", "8080"
-	if c.TLS || u.Port() == "443" || cmp.Or(a.password, c.AccessToken, c.CAFile, c.CertFile, c.ServerName) != "" {
+	if c.TLS || u.Port() == "443" || signIns > 0 || len(c.ExtraCredentials) > 0 || cmp.Or(c.CAFile, c.CertFile, c.ServerName) != "" {
 		scheme, port = "https", "443"
 	}
 	a.origin = url.URL{Scheme: scheme, Host: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port))}
+	if prefix := strings.Trim(c.PathPrefix, "/"); prefix != "" {
+		if a.prefix = "/" + prefix; strings.ContainsAny(prefix, ":?#") {
+			return address{}, badConfig("the Trino source's path_prefix is not a path", "Give only the path, such as /trino.")
+		}
+	}
 	return a, nil
 }
 
@@ -137,6 +163,40 @@ func (c Config) proxy(origin *url.URL) (*url.URL, error) {
 			`Write it as http://host:3128, https://host:3128 or socks5://host:1080, or as "environment".`)
 	}
 	return u, nil
+}
+
+// ownHeaders maps the headers that may not be set by hand to the remedy.
+var ownHeaders = map[string]string{
+	"Authorization":               "Set password, access_token, access_token_file or the OAuth settings.",
+	"X-Trino-User":                "Put the user in the source's URL.",
+	"X-Trino-Catalog":             "Put the catalog in the source's URL.",
+	"X-Trino-Schema":              "Put the schema in the source's URL.",
+	"X-Trino-Session":             "Set session.",
+	"X-Trino-Role":                "Set roles.",
+	"X-Trino-Client-Tags":         "Set client_tags.",
+	"X-Trino-Extra-Credential":    "Set extra_credentials.",
+	"X-Trino-Time-Zone":           "Set timezone in the definition.",
+	"X-Trino-Transaction-Id":      "Remove it.",
+	"X-Trino-Client-Capabilities": "Remove it.",
+	"X-Trino-Query-Data-Encoding": "Remove it.",
+	"Accept-Encoding":             "Remove it.",
+	"Content-Length":              "Remove it.",
+	"Host":                        "Put the host in the source's URL.",
+}
+
+func (c Config) headers() (http.Header, error) {
+	headers := http.Header{}
+	for name, value := range c.Headers {
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			return nil, badConfig("one of the Trino source's headers is malformed",
+				"Write each on one line, as in X-Trino-Routing-Group: etl.")
+		}
+		if remedy, own := ownHeaders[http.CanonicalHeaderKey(name)]; own {
+			return nil, badConfig("the Trino source sets the header "+name+", which Tideline sets itself", remedy)
+		}
+		headers.Set(name, value)
+	}
+	return headers, nil
 }
 
 func basic(user, password string) string {

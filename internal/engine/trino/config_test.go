@@ -49,6 +49,18 @@ func TestABadConfigurationIsRefusedWithoutItsSecrets(t *testing.T) {
 		{URL: good, Proxy: "http://bob:s3cr3t%@host.invalid"},
 		{URL: good, Session: map[string]string{"a=b": "s3cr3t"}},
 		{URL: good, Session: map[string]string{"a": ""}},
+		{URL: good, AccessToken: "s3cr3t", AccessTokenFile: "config.go"},
+		{URL: good, AccessTokenFile: "absent"},
+		{URL: good, AccessTokenFile: "config.go"},
+		{URL: good, OAuth: OAuth{ClientSecret: "s3cr3t"}},
+		{URL: good, OAuth: OAuth{TokenURL: "http://host.invalid", ClientID: "a", ClientSecret: "s3cr3t"}},
+		{URL: good, ExtraCredentials: map[string]string{"a": "s3cr3t é"}},
+		{URL: good, Roles: map[string]string{"a,b": "c"}},
+		{URL: good, ClientTags: []string{"a,b"}},
+		{URL: good, Headers: map[string]string{"authorization": "s3cr3t"}},
+		{URL: good, Headers: map[string]string{"X-Key": "s3cr3t\r\nX-Other: 1"}},
+		{URL: good, Headers: map[string]string{"X-Key: s3cr3t": ""}},
+		{URL: good, PathPrefix: "https://host.invalid/trino"},
 	} {
 		_, err := Open(c)
 		if !fault.Is(err, fault.BadRequest) || fault.From(err).Hint == "" || strings.Contains(fmt.Sprintf("%#v", err), "s3cr3t") {
@@ -61,7 +73,7 @@ func TestTheEnvironmentsProxyIsUsedOnlyOnRequest(t *testing.T) {
 	t.Setenv("HTTP_PROXY", "http://proxy.invalid:3128")
 	t.Setenv("NO_PROXY", "other.invalid")
 	for setting, want := range map[string]string{"": "<nil>", "environment": "http://proxy.invalid:3128"} {
-		l := open(t, Config{URL: "trino://host.invalid", Proxy: setting}).link
+		l := open(t, Config{URL: "trino://host.invalid", Proxy: setting}).client
 		if got, err := l.transport.Proxy(&http.Request{URL: &l.origin}); err != nil || fmt.Sprint(got) != want {
 			t.Errorf("with %q the proxy is %v, %v", setting, got, err)
 		}

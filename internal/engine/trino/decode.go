@@ -39,7 +39,7 @@ func (d *decoder) rows(data []byte, yield func(table.Row) error) error {
 			}
 			if d.row = d.row.Append(d.codecs[i].read(s)); s.broken {
 				return fault.New(fault.SQLError, "Trino sent a value for %q that is no %s", d.columns[i].Name, d.columns[i].Type).
-					WithHint("Cast the column to varchar.")
+					WithHint("Cast the column to varchar, or to double if it is a NUMBER that holds NaN or Infinity.")
 			}
 		}
 		if s.expect(']'); s.broken {

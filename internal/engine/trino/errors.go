@@ -27,7 +27,7 @@ func transient(e *fault.Error) *fault.Error {
 
 // explain turns an error of the driver into one for a user.
 func (e *Engine) explain(err error, s statement) error {
-	if u, ok := errors.AsType[unsent](err); ok {
+	if u, ok := errors.AsType[notRetried](err); ok {
 		err = u.cause
 	}
 	var f *fault.Error
@@ -36,16 +36,16 @@ func (e *Engine) explain(err error, s statement) error {
 	} else if failure, ok := errors.AsType[*driver.ErrTrino](err); ok {
 		f = queryFault(failure, s)
 	} else {
-		f = e.linkFault(err)
+		f = e.connectionFault(err)
 	}
-	f.Message = e.link.redact(f.Message)
+	f.Message = e.client.redact(f.Message)
 	return f
 }
 
-// linkFault explains a failure to talk to Trino.
-func (e *Engine) linkFault(err error) *fault.Error {
+// connectionFault explains a failure to talk to Trino.
+func (e *Engine) connectionFault(err error) *fault.Error {
 	unavailable := func(format string, args ...any) *fault.Error {
-		return fault.New(fault.SourceUnavailable, "Trino at %s: %s", e.link.origin.Host, fmt.Sprintf(format, args...))
+		return fault.New(fault.SourceUnavailable, "Trino at %s: %s", e.client.origin.Host, fmt.Sprintf(format, args...))
 	}
 	if u, ok := errors.AsType[*url.Error](err); ok {
 		err = u.Err // the URL of a page lets its holder read the page
@@ -53,7 +53,7 @@ func (e *Engine) linkFault(err error) *fault.Error {
 	if reply, ok := errors.AsType[*driver.ErrQueryFailed](err); ok && reply.StatusCode != 0 {
 		// Redacted before it is cut, so that no part of a secret is left.
 		f := unavailable("HTTP %d %s: %.300s", reply.StatusCode, http.StatusText(reply.StatusCode),
-			strings.Join(strings.Fields(e.link.redact(fmt.Sprint(reply.Reason))), " "))
+			strings.Join(strings.Fields(e.client.redact(fmt.Sprint(reply.Reason))), " "))
 		return statusFault(f, reply.StatusCode)
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
@@ -87,8 +87,8 @@ func statusFault(f *fault.Error, status int) *fault.Error {
 	return f.WithHint(checkAddress)
 }
 
-// lasting matches the errors outside USER_ERROR that the same query would meet again.
-var lasting = regexp.MustCompile(`^EXCEEDED_|COMPILER_ERROR|OPTIMIZER_TIMEOUT|BAD_DATA|INVALID|CORRUPT|SCHEMA_MISMATCH|UNSUPPORTED`)
+// permanentErrors matches the errors outside USER_ERROR that the same query would meet again.
+var permanentErrors = regexp.MustCompile(`^EXCEEDED_|COMPILER_ERROR|OPTIMIZER_TIMEOUT|BAD_DATA|INVALID|CORRUPT|SCHEMA_MISMATCH|UNSUPPORTED`)
 
 // queryFault explains a failure that Trino reported.
 func queryFault(failure *driver.ErrTrino, s statement) *fault.Error {
@@ -103,9 +103,9 @@ func queryFault(failure *driver.ErrTrino, s statement) *fault.Error {
 			WithHint("Set timezone to a city's name that has the same rules, such as America/New_York.")
 	case name == "READ_ONLY_VIOLATION":
 		return fault.New(fault.NotReadOnly, "%s", message).WithHint("Give a query that only reads.")
-	case failure.ErrorType == "USER_ERROR" && !strings.HasPrefix(name, "ABANDONED_") && name != "UNKNOWN_TRANSACTION":
+	case failure.ErrorType == "USER_ERROR" && !strings.HasPrefix(name, "ABANDONED_"):
 		return s.locate(message, failure.ErrorLocation).WithHint("%s", userHint(name))
-	case lasting.MatchString(name):
+	case permanentErrors.MatchString(name):
 		named.Code = fault.SQLError
 		return named.WithHint("The same query would fail again. Read less at a time with batch, or mend the table or limit that Trino names.")
 	}

@@ -116,7 +116,7 @@ func TestABriefFaultLosesAndRepeatsNoRow(t *testing.T) {
 
 func TestALastingCutStopsTheQueryAndCountsItsCost(t *testing.T) {
 	t.Parallel()
-	stats, _, err := runInto(t, 0, func(w http.ResponseWriter, r *http.Request, trino http.Handler) bool {
+	stats, _, err := runInto(t, 5*time.Second, func(w http.ResponseWriter, r *http.Request, trino http.Handler) bool {
 		if isPage(r) {
 			sendHalf(w, r, trino)
 			panic(http.ErrAbortHandler)

@@ -19,8 +19,7 @@ type statement struct {
 	before, query, after string
 
 	zone    *time.Location
-	session map[string]string
-	guarded bool // runs in a read-only transaction
+	session map[string]string // for this statement; the source's own take precedence
 }
 
 func (s statement) text() string {
@@ -33,6 +32,7 @@ func (s statement) text() string {
 // execute runs a statement to its end, and calls each for every reply, on the
 // caller's goroutine. However it ends, the statement has been stopped on Trino if Trino can be reached.
 func (e *Engine) execute(ctx context.Context, s statement, each func(page) error) (engine.Stats, error) {
+	e = e.withCookieJar()
 	stats := engine.Stats{Known: true}
 	failed := func(err error) (engine.Stats, error) {
 		if ctx.Err() != nil {
@@ -50,16 +50,10 @@ func (e *Engine) execute(ctx context.Context, s statement, each func(page) error
 		return failed(err)
 	}
 	defer conn.Close()
-	if s.guarded {
-		if _, err := conn.(sqldriver.ConnBeginTx).BeginTx(ctx, sqldriver.TxOptions{ReadOnly: true}); err != nil {
-			return failed(err)
-		}
-		defer rollBack(ctx, conn)
-	}
 
-	t := &tap{pages: make(chan page, 1)}
+	t := &pageReader{pages: make(chan page, 1), began: time.Now()}
 	refused, err := t.follow(ctx, conn, s.text(), each)
-	stats = e.settle(ctx, t)
+	stats = e.finalStats(ctx, t)
 	switch {
 	case refused != nil:
 		return stats, refused
@@ -82,17 +76,10 @@ func send(ctx context.Context, conn sqldriver.Conn, text string) error {
 	return err
 }
 
-// rollBack ends the transaction. The driver's own Rollback has no time limit.
-func rollBack(ctx context.Context, conn sqldriver.Conn) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
-	defer cancel()
-	_ = send(ctx, conn, "ROLLBACK") // it holds no change, and Trino expires it if this fails
-}
-
 // follow lets the driver fetch the next page while each handles this one. It
 // returns the error of each apart from the driver's.
-func (t *tap) follow(ctx context.Context, conn sqldriver.Conn, text string, each func(page) error) (refused, err error) {
-	ctx, stop := context.WithCancel(context.WithValue(ctx, tapKey{}, t))
+func (t *pageReader) follow(ctx context.Context, conn sqldriver.Conn, text string, each func(page) error) (refused, err error) {
+	ctx, stop := context.WithCancel(context.WithValue(ctx, readerKey{}, t))
 	defer stop()
 	go func() {
 		defer close(t.pages)
@@ -110,24 +97,24 @@ func (t *tap) follow(ctx context.Context, conn sqldriver.Conn, text string, each
 }
 
 const (
-	settleTime  = 20 * time.Second
-	settleTries = 3 // failed requests, before Trino counts as unreachable
-	settlePause = 50 * time.Millisecond
+	finalStatsTimeout = 20 * time.Second
+	finalStatsTries   = 3 // failed requests, before Trino counts as unreachable
+	finalStatsPause   = 50 * time.Millisecond
 )
 
-// settle stops the statement if it is still running, and gets its final
+// finalStats stops the statement if it is still running, and gets its final
 // statistics. The last page has them only if the query succeeded or never began:
 // after a failure, its tasks are still winding down.
-func (e *Engine) settle(ctx context.Context, t *tap) engine.Stats {
+func (e *Engine) finalStats(ctx context.Context, t *pageReader) engine.Stats {
 	stats := t.last.stats()
 	ended := t.last.NextURI == ""
 	if !t.polled || ended && (t.last.Error == nil || t.last.Stats.RootStage == nil) {
 		return stats
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), min(settleTime, 2*e.link.stall))
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), min(finalStatsTimeout, 2*e.client.stall))
 	defer cancel()
 	stopped := ended
-	for failures := 0; failures < settleTries && ctx.Err() == nil; time.Sleep(settlePause << failures) {
+	for failures := 0; failures < finalStatsTries && ctx.Err() == nil; time.Sleep(finalStatsPause << failures) {
 		if !stopped {
 			status, _ := e.call(ctx, http.MethodDelete, t.last.NextURI)
 			stopped = status == http.StatusNoContent || status == http.StatusOK
@@ -154,7 +141,7 @@ func (e *Engine) call(ctx context.Context, method, target string) (status int, b
 	if err != nil {
 		return 0, nil
 	}
-	reply, body, err := e.link.exchange(req) //nolint:bodyclose // exchange has read and closed it
+	reply, body, err := e.client.exchange(req) //nolint:bodyclose // exchange has read and closed it
 	if err != nil {
 		return 0, nil
 	}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/http/cookiejar"
 	"slices"
 	"strings"
 	"time"
@@ -22,28 +23,28 @@ import (
 	"tideline/internal/table"
 )
 
-// Engine is one Trino, as an engine.Engine.
+// Engine is one Trino, or a gateway in front of several, as an engine.Engine.
 type Engine struct {
-	link    *link
-	session map[string]string
+	client *client
+	config Config
 }
 
 var _ engine.Engine = (*Engine)(nil)
 
 // Open checks the configuration. It makes no connection.
 func Open(c Config) (*Engine, error) {
-	l, err := newLink(c)
+	client, err := newClient(c)
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{link: l, session: maps.Clone(c.Session)}
+	e := &Engine{client: client, config: c}
 	connector, err := e.connector(time.UTC, nil)
 	if err == nil {
 		_, err = connector.Connect(context.Background()) // it only builds the headers
 	}
 	if err != nil {
-		return nil, badConfig("the Trino source's session properties are malformed: "+l.redact(err.Error()),
-			"Give each as a name and a value, such as query_max_run_time: 2h.")
+		return nil, badConfig("a setting of the Trino source is malformed: "+client.redact(err.Error()),
+			"In session, roles and extra_credentials, give each name a value in ASCII with no spaces, such as query_max_run_time: 2h.")
 	}
 	return e, nil
 }
@@ -54,7 +55,7 @@ func OpenDB(c Config) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	connector, err := e.connector(time.UTC, nil)
+	connector, err := e.withCookieJar().connector(time.UTC, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -63,28 +64,41 @@ func OpenDB(c Config) (*sql.DB, error) {
 
 // Close drops the idle connections.
 func (e *Engine) Close() error {
-	e.link.transport.CloseIdleConnections()
+	e.client.transport.CloseIdleConnections()
 	return nil
+}
+
+// withCookieJar returns a copy that keeps the cookies which it is sent. Each
+// statement has its own: with a shared jar, two that began at once would
+// overwrite each other's cookie from a sticky balancer.
+func (e *Engine) withCookieJar() *Engine {
+	client := *e.client
+	client.cookies, _ = cookiejar.New(nil) // it never fails
+	return &Engine{client: &client, config: e.config}
 }
 
 func (e *Engine) connector(zone *time.Location, extra map[string]string) (*driver.Connector, error) {
 	session := map[string]string{}
 	maps.Copy(session, extra)
-	maps.Copy(session, e.session)
+	maps.Copy(session, e.config.Session)
 	return driver.NewConnector(&driver.Config{
-		ServerURI:              e.link.origin.String(),
-		HTTPClient:             &http.Client{Transport: e.link},
+		ServerURI:              e.client.origin.String(),
+		HTTPClient:             &http.Client{Transport: e.client},
 		Source:                 clientName,
-		Catalog:                e.link.catalog,
-		Schema:                 e.link.schema,
+		Catalog:                e.client.catalog,
+		Schema:                 e.client.schema,
 		TimeZone:               zone.String(),
 		SessionProperties:      session,
+		Roles:                  e.config.Roles,
+		ClientTags:             e.config.ClientTags,
+		ExtraCredentials:       e.config.ExtraCredentials,
 		DisableExplicitPrepare: true, // it would put the SQL in a header
 		// The caller's context sets the time limit, not the driver's ten hours.
 		QueryTimeout: new(365 * 24 * time.Hour),
-		// About five seconds, to ride out a blip. Longer retries are the caller's, who counts their cost.
-		RequestRetryMaxAttempts: new(8),
-		RequestRetryTimeout:     new(min(15*time.Second, 2*e.link.stall)),
+		// Giving up on a running query means paying for it again. The driver's
+		// 20 attempts would end after 20 seconds of "Retry-After: 1".
+		RequestRetryTimeout:     new(2 * e.client.stall),
+		RequestRetryMaxAttempts: new(1000),
 	})
 }
 
@@ -105,7 +119,9 @@ func (e *Engine) Describe(ctx context.Context, q engine.Query) ([]table.Column, 
 	return newDecoder(columns).columns, nil
 }
 
-// describe also proves that the text is a query, since nothing else parses inside WITH.
+// describe also proves that the text is a query, since nothing else parses inside
+// WITH. That is what keeps Run from writing: a read-only transaction would not
+// get through a gateway, which may send each statement to another cluster.
 func (e *Engine) describe(ctx context.Context, query string, zone *time.Location) ([]column, engine.Stats, error) {
 	var columns []column
 	s := statement{before: "WITH tideline_query AS (", query: query, after: ") SELECT * FROM tideline_query LIMIT 0", zone: zone}
@@ -179,7 +195,7 @@ func sameType(described, actual column) bool {
 
 // fetch is the statement that reads a query's rows: the query itself, unless a column needs rewriting.
 func fetch(query string, columns []column, zone *time.Location) statement {
-	s := statement{query: query, zone: zone, guarded: true}
+	s := statement{query: query, zone: zone}
 	if !slices.ContainsFunc(columns, func(c column) bool { return c.Signature.lossy() }) {
 		return s
 	}
@@ -190,9 +206,6 @@ func fetch(query string, columns []column, zone *time.Location) statement {
 	}
 	s.before = "WITH tideline_query (" + strings.Join(names, ", ") + ") AS ("
 	s.after = ") SELECT " + strings.Join(exact, ", ") + " FROM tideline_query"
-	if sqltext.HasWord(query, "ORDER") {
-		// Rows without a key are numbered as they come, and Trino drops an inner ORDER BY by default.
-		s.session = map[string]string{"skip_redundant_sort": "false"}
-	}
+	s.query = sqltext.KeepOrder(query) // rows without a key are numbered as they come
 	return s
 }

@@ -1,12 +1,8 @@
 package trino
 
 import (
-	"errors"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -81,10 +77,15 @@ func TestTrinoKeepsTheEnginesContract(t *testing.T) {
 			}
 		}
 	})
-	t.Run("the transaction refuses a write that gets past the other checks", func(t *testing.T) {
-		_, err := e.execute(t.Context(), fetch("DELETE FROM numbers", nil, time.UTC), func(page) error { return nil })
-		if !fault.Is(err, fault.NotReadOnly) {
-			t.Errorf("got %v", err)
+	t.Run("Trino's parser refuses a write that gets past the lexical check", func(t *testing.T) {
+		for _, write := range []string{
+			"DELETE FROM numbers", "INSERT INTO numbers SELECT * FROM numbers", "UPDATE numbers SET n = 0", "DROP TABLE numbers",
+			"CREATE TABLE made AS SELECT 1 AS n", "EXPLAIN ANALYZE DELETE FROM numbers", "EXECUTE IMMEDIATE 'DELETE FROM numbers'",
+			"ALTER TABLE numbers EXECUTE optimize", "CALL system.unregister_table('a', 'b')",
+		} {
+			if _, _, err := e.describe(t.Context(), write, time.UTC); !fault.Is(err, fault.SQLError) || !strings.Contains(err.Error(), "mismatched input") {
+				t.Errorf("%s gave %v", write, err)
+			}
 		}
 	})
 	t.Run("the loader's handle can write", func(t *testing.T) {
@@ -164,28 +165,5 @@ func TestAQueryKilledOnTrinoIsNotRetried(t *testing.T) {
 	}
 	if own := trinotest.Figures(t, stats.ID); !stats.Known || stats.Rows != own.Rows {
 		t.Errorf("got %+v, but Trino says %+v", stats, own)
-	}
-}
-
-func TestNoTransactionOutlivesItsQuery(t *testing.T) {
-	t.Parallel()
-	for _, atFirstRow := range []error{nil, errEnough} {
-		var transaction atomic.Value
-		trino := toTrino(t)
-		proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if id := r.Header.Get("X-Trino-Transaction-Id"); id != "" {
-				transaction.Store(id)
-			}
-			trino.ServeHTTP(w, r)
-		}))
-		defer proxy.Close()
-		sink := &counter{first: func() error { return atFirstRow }}
-		if _, err := open(t, Config{URL: sourceAt(proxy)}).Run(t.Context(), enginetest.Query(whoAmI), sink); !errors.Is(err, atFirstRow) {
-			t.Fatal(err)
-		}
-		left := trinotest.Schema{}.Query(t, fmt.Sprintf("SELECT * FROM system.runtime.transactions WHERE transaction_id = '%s'", transaction.Load()))
-		if transaction.Load() == nil || len(left) > 0 {
-			t.Errorf("transaction %v is left as %v", transaction.Load(), left)
-		}
 	}
 }

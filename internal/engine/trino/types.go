@@ -107,6 +107,8 @@ func scalarType(s signature) (table.Type, parser) {
 		return table.Type{Kind: table.Double}, parseDouble
 	case "decimal":
 		return table.DecimalOf(s.number(0), s.number(1)), parseDecimal
+	case "number":
+		return numberType, parseDecimal
 	case "varbinary", "hyperloglog", "p4hyperloglog", "qdigest", "tdigest", "setdigest":
 		return table.Type{Kind: table.Binary}, parseBinary
 	case "uuid":
@@ -130,6 +132,11 @@ func scalarType(s signature) (table.Type, parser) {
 	}
 	return table.Type{Kind: table.Text}, parseText // char, varchar, ipaddress, geometry and any later type
 }
+
+// numberType is Trino's NUMBER, a decimal with no declared precision. The cache
+// keeps every digit. Parquet and DuckDB need a fixed scale, and get 20 places,
+// which is what PostgreSQL gives a quotient.
+var numberType = table.Type{Kind: table.Decimal, Whole: 200, Fraction: 20}
 
 const zonedTimestamp = "timestamp with time zone"
 
