@@ -49,17 +49,6 @@ type Spec struct {
 	start start
 }
 
-// Policy is what a refresh does with the rows that it reads.
-type Policy string
-
-// The policies.
-const (
-	Merge         Policy = "merge"
-	ReplaceWindow Policy = "replace_window"
-	Full          Policy = "full"
-	Append        Policy = "append"
-)
-
 // Auto bounds a lookback that tunes itself.
 type Auto struct {
 	Min, Max period.Duration

@@ -60,6 +60,7 @@ type Request struct {
 
 // Plan is a run as data.
 type Plan struct {
+	Actions
 	Kind   Kind
 	AsOf   time.Time
 	Window period.Range
@@ -102,7 +103,7 @@ func Make(spec *queries.Spec, coverage Coverage, r Request) (Plan, error) {
 	if r.Force {
 		p.MaxShrink = 1
 	}
-	if err := check(spec, coverage, r); err != nil {
+	if err := validate(spec, coverage, r); err != nil {
 		return Plan{}, err
 	}
 	switch {
@@ -119,10 +120,11 @@ func Make(spec *queries.Spec, coverage Coverage, r Request) (Plan, error) {
 	p.Bounded = p.Wrap || p.SQL.Windowed
 	plainBackfill := p.SQL.Derived || (p.SQL == spec.Backfill && !p.SQL.Windowed)
 	p.MayFallShort = plainBackfill && p.axis != nil && spec.Policy != queries.Full
+	p.Actions = p.actions()
 	return p, nil
 }
 
-func check(spec *queries.Spec, coverage Coverage, r Request) error {
+func validate(spec *queries.Spec, coverage Coverage, r Request) error {
 	ranged := !r.Range.Start.IsZero() || !r.Range.End.IsZero()
 	switch {
 	case r.AsOf.Before(coverage.Through):

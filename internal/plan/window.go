@@ -11,7 +11,7 @@ func (p *Plan) backfill(r Request) {
 	spec := p.spec
 	p.Kind, p.Next = Backfill, Coverage{Start: p.floor(spec.StartAt(p.AsOf))}
 	p.advance()
-	if p.settles() {
+	if spec.ReadsPeriodsOnce() {
 		p.Window.End = period.Later(p.Window.Start, p.settled(r.Lookback))
 		p.Next.End = p.Window.End
 	}
@@ -39,7 +39,7 @@ func (p *Plan) incremental(was Coverage, r Request) {
 		return
 	}
 	p.SQL, p.Wrap = spec.Incremental, spec.Incremental.Derived
-	if p.settles() {
+	if spec.ReadsPeriodsOnce() {
 		p.Window.Start = period.Later(p.Window.Start, was.End)
 		p.Window.End = period.Later(p.Window.Start, p.settled(r.Lookback))
 		p.Next.End = p.Window.End
@@ -83,8 +83,8 @@ func (p *Plan) plainIncremental(was Coverage, r Request) {
 func (p *Plan) audit(was Coverage, r Request) {
 	spec := p.spec
 	// Rows without a key cannot be overwritten, only replaced.
-	spares := r.Unasked && r.Kind == Repair && spec.Policy != queries.ReplaceWindow && len(spec.Definition.PrimaryKey) > 0
-	p.Kind, p.Replace = r.Kind, !spares
+	keepsExtras := r.Unasked && r.Kind == Repair && spec.Policy != queries.ReplaceWindow && len(spec.Definition.PrimaryKey) > 0
+	p.Kind, p.Replace = r.Kind, !keepsExtras
 	covered := period.Range{Start: was.Kept(), End: was.End}
 	asked := p.axis.whole(r.Range.In(spec.Zone).Outward(spec.Grain))
 	p.Window = covered.Intersect(asked)
@@ -130,17 +130,13 @@ func (p *Plan) readWhole() {
 	if p.SQL.Windowed {
 		return
 	}
-	p.Wrap = p.axis != nil && (!p.Window.Start.IsZero() || p.settles())
+	p.Wrap = p.axis != nil && (!p.Window.Start.IsZero() || spec.ReadsPeriodsOnce())
 	if !p.Wrap && (spec.Incremental == nil || !spec.Incremental.Derived) {
 		p.Keep.End = time.Time{}
 	}
 }
 
-// settles reports whether each period is read once, when no more rows are due in it.
-func (p *Plan) settles() bool {
-	return p.spec.Policy == queries.Append && p.spec.Incremental.Windowed
-}
-
+// settled is the end of the periods in which no more rows are due.
 func (p *Plan) settled(lookback period.Duration) time.Time {
 	return p.floor(lookback.Before(p.AsOf))
 }

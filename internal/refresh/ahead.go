@@ -7,9 +7,9 @@ const (
 	aheadBytes = 1 << 20
 )
 
-// readAhead gives the winners' rows, and tells expect of their keys a batch at a time.
+// readAhead gives a result's rows, and tells expect of their keys a batch at a time.
 type readAhead struct {
-	from   *winners
+	from   *dedupIterator
 	expect func(keys [][]byte) // nil if nothing gains by it
 
 	data       []byte
@@ -18,7 +18,7 @@ type readAhead struct {
 	ended      bool
 }
 
-// next gives a row that is valid until its next call, or false at the end or on the winners' error.
+// next gives a row that is valid until its next call, or false at the end or on an error of the result.
 func (a *readAhead) next() (key []byte, row table.Row, ok bool) {
 	if a.expect == nil {
 		ok = a.from.next()

@@ -36,7 +36,7 @@ func (m *merger) openCached(ctx context.Context) (cachedRows, error) {
 		spans = append(spans, period.Range{End: m.Plan.Expire})
 	}
 	if m.Plan.Replace {
-		spans = append(spans, m.judged...)
+		spans = append(spans, m.authoritative...)
 	}
 	spool, err := m.Store.Spool("", 0)
 	if err != nil {

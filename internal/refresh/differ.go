@@ -5,7 +5,6 @@ import (
 	"context"
 
 	"tideline/internal/period"
-	"tideline/internal/plan"
 	"tideline/internal/table"
 )
 
@@ -15,7 +14,7 @@ type Fetched struct{ run *run }
 
 // FetchOnly runs the fetches of a job that has no Base, no Spool and no probe.
 func FetchOnly(ctx context.Context, job Job) (*Fetched, error) {
-	job.Plan.Kind = plan.Verify // rows without a key then sort by their content
+	job.Plan = job.Plan.ReadOnly()
 	r := &run{Job: job, Result: &Result{Read: job.Plan.Ranges}}
 	if err := r.open(); err != nil {
 		return nil, err
@@ -64,7 +63,7 @@ func (f *Fetched) Differ(ctx context.Context, part *Fetched) (Drift, error) {
 		return overlap.Contains(at)
 	}
 	note := func(count *int64, kind string, row table.Row) {
-		if *count++; len(drift.Samples) < mostSamples && !shape.numbered {
+		if *count++; len(drift.Samples) < maxSamples && !shape.numbered {
 			drift.Samples = append(drift.Samples, Sample{Kind: kind, Key: shape.keyText(row)})
 		}
 	}
@@ -95,16 +94,16 @@ func (f *Fetched) Differ(ctx context.Context, part *Fetched) (Drift, error) {
 	return drift, got.err
 }
 
-func (f *Fetched) rows(ctx context.Context) (*winners, error) {
+func (f *Fetched) rows(ctx context.Context) (*dedupIterator, error) {
 	sorted, err := f.run.spool.Sorted(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &winners{shape: f.run.shape, field: f.run.Plan.SQL.Field, sorted: sorted, more: sorted.Next()}, nil
+	return &dedupIterator{shape: f.run.shape, field: f.run.Plan.SQL.Field, sorted: sorted, more: sorted.Next()}, nil
 }
 
 // advance is next, but keeps each of the rows that are alike in a result without a key.
-func (w *winners) advance() bool {
+func (w *dedupIterator) advance() bool {
 	if !w.shape.numbered || !w.more {
 		return w.next()
 	}

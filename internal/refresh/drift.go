@@ -12,9 +12,9 @@ import (
 
 // What a drift report lists at the most. Its counts are always whole.
 const (
-	mostPeriods     = 1000
-	mostSamples     = 10
-	mostSampleBytes = 16 << 10
+	maxPeriods     = 1000
+	maxSamples     = 10
+	maxSampleBytes = 16 << 10
 )
 
 // Drift is how the cache differed from the source.
@@ -51,14 +51,14 @@ type driftLog struct {
 	lastEnd time.Time
 }
 
-// add notes that the row at stand went from was to now, either of which may be nil.
-func (d *driftLog) add(r *run, stand standing, was, now *cache.Entry, diff difference) {
-	audit := r.Plan.Kind.Audit()
+// add notes that the row at scope went from was to now, either of which may be nil.
+func (d *driftLog) add(r *run, scope rowScope, was, now *cache.Entry, diff difference) {
+	audit := r.Plan.ReportDrift
 	cached, returned := was != nil && !was.Hidden, now != nil && !now.Hidden
-	if r.Plan.Kind == plan.Backfill || (!cached && !returned) || (!audit && diff != substantial) {
+	if r.Plan.FromScratch || (!cached && !returned) || (!audit && diff != substantial) {
 		return
 	}
-	change, kind := d.period(r, stand.at), "changed"
+	change, kind := d.period(r, scope.at), "changed"
 	switch {
 	case !cached:
 		change.Missing, d.total.Missing, kind = change.Missing+1, d.total.Missing+1, "missing"
@@ -70,7 +70,7 @@ func (d *driftLog) add(r *run, stand standing, was, now *cache.Entry, diff diffe
 	if diff != substantial {
 		change.filled++
 	}
-	if !audit || len(d.total.Samples) == mostSamples {
+	if !audit || len(d.total.Samples) == maxSamples {
 		return
 	}
 	sample := Sample{Kind: kind}
@@ -84,7 +84,7 @@ func (d *driftLog) add(r *run, stand standing, was, now *cache.Entry, diff diffe
 }
 
 func (s *Shape) sample(e *cache.Entry) json.RawMessage {
-	if len(e.Row) > mostSampleBytes {
+	if len(e.Row) > maxSampleBytes {
 		return nil
 	}
 	return s.style.AppendObject(nil, s.Layout.Columns, e.Row)
@@ -116,14 +116,14 @@ func (d *driftLog) finish(r *run) {
 			r.Changes = append(r.Changes, change)
 		}
 	}
-	if !r.Plan.Kind.Audit() {
+	if !r.Plan.ReportDrift {
 		r.Drifted = nil
 		return
 	}
 	r.Drift = &d.total
-	r.Drift.Periods = append([]Change{}, r.Drifted[:min(mostPeriods, len(r.Drifted))]...)
+	r.Drift.Periods = append([]Change{}, r.Drifted[:min(maxPeriods, len(r.Drifted))]...)
 	r.Drift.Samples = append([]Sample{}, d.total.Samples...)
-	if r.Plan.Kind == plan.Repair && r.Job.Probes != nil && len(r.Drifted) > 0 {
+	if r.Plan.InvalidateProbes && r.Job.Probes != nil && len(r.Drifted) > 0 {
 		r.Result.Probes = &plan.Probes{Window: r.Job.Probes.Window, Digests: maps.Clone(r.Job.Probes.Digests)}
 		for _, change := range r.Drifted {
 			r.Result.Probes.Forget(change.Period)

@@ -62,7 +62,7 @@ func (r *run) fetch(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		in := &intake{run: r, piece: pieces[done], mark: mark, before: r.tally, adopt: done == 0 && r.fresh(),
+		in := &fetchSink{run: r, piece: pieces[done], mark: mark, before: r.tally, adopt: done == 0 && r.Plan.AdoptColumns,
 			progress: Progress{Phase: "fetch", PiecesDone: done, Pieces: len(pieces)}}
 		r.report(in.progress)
 		if err := r.Source.Query(ctx, Query{Purpose: Fetch, Field: r.Plan.SQL.Field, SQL: sql, Window: pieces[done]}, in); err != nil {
@@ -81,7 +81,7 @@ func (r *run) fetch(ctx context.Context) error {
 			}
 		}
 	}
-	if n := r.tally.Future; n > 0 && !r.Plan.Kind.Audit() {
+	if n := r.tally.Future; n > 0 && r.Plan.WarnOfFutureRows {
 		r.warn("future_rows", "%d rows are at or after the window's end, %s, and are left to a later run.", n, r.when(r.Plan.Window.End))
 	}
 	if n := r.tally.Timeless; n > 0 && r.Spec.Incremental != nil && r.Spec.Incremental.Windowed {
@@ -91,8 +91,8 @@ func (r *run) fetch(ctx context.Context) error {
 	return nil
 }
 
-// intake checks the rows of one piece and puts them in the spool.
-type intake struct {
+// fetchSink checks the rows of one piece and puts them in the spool.
+type fetchSink struct {
 	*run
 	piece    period.Range
 	mark     int64
@@ -109,7 +109,7 @@ type intake struct {
 	lastAt   time.Time
 }
 
-func (in *intake) Columns(got []table.Column) error {
+func (in *fetchSink) Columns(got []table.Column) error {
 	if in.started {
 		in.tally = in.before
 		if err := in.spool.Rewind(in.mark); err != nil {
@@ -140,7 +140,7 @@ func (in *intake) Columns(got []table.Column) error {
 	return nil
 }
 
-func (in *intake) Row(row table.Row) error {
+func (in *fetchSink) Row(row table.Row) error {
 	const reportEvery = 1 << 14
 	if in.tally.Read++; in.tally.Read%reportEvery == 0 {
 		in.report(in.progress)
@@ -152,7 +152,7 @@ func (in *intake) Row(row table.Row) error {
 		return fault.New(fault.TooLarge, "the row with %s has %d bytes, and the limit for a row is 4 MiB", in.shape.keyText(row), len(row)).
 			WithHint("Leave out or shorten the large column in the SQL.")
 	}
-	if keep, err := in.place(row); !keep || err != nil {
+	if keep, err := in.accept(row); !keep || err != nil {
 		return err
 	}
 	if err := in.makeKey(row); err != nil {
@@ -163,7 +163,7 @@ func (in *intake) Row(row table.Row) error {
 }
 
 // arrange puts the columns in the stored order, after the row's number if it has no key.
-func (in *intake) arrange(row table.Row) table.Row {
+func (in *fetchSink) arrange(row table.Row) table.Row {
 	row.Split(in.values)
 	in.row = in.row[:0]
 	if in.shape.numbered {
@@ -176,16 +176,15 @@ func (in *intake) arrange(row table.Row) table.Row {
 	return in.row
 }
 
-// place reports whether the row's time makes it one to keep.
-func (in *intake) place(row table.Row) (bool, error) {
+// accept reports whether the row's time makes it one to keep.
+func (in *fetchSink) accept(row table.Row) (bool, error) {
 	axis := in.shape.Axis
 	if axis == nil {
 		return true, nil
 	}
 	v := row.At(in.shape.time)
 	if v == nil {
-		// Part of a range cannot speak for such a row.
-		if in.Plan.Kind.Audit() && !in.Plan.Whole {
+		if !in.Plan.KeepNullTime {
 			return false, nil
 		}
 		in.tally.Timeless++
@@ -218,20 +217,20 @@ func (in *intake) place(row table.Row) (bool, error) {
 	return in.Plan.Keep.Contains(at) && (!in.Plan.Bounded || in.piece.Contains(at)), nil
 }
 
-func (in *intake) outsideWindow(v table.Value) error {
+func (in *fetchSink) outsideWindow(v table.Value) error {
 	column := in.shape.Axis.Column
 	return fault.New(fault.OutsideWindow, "%s returned a row with %s = %s, before its window starts at %s; it could be half a period that would overwrite a whole one",
 		in.Plan.SQL.Field, column.Name, in.shape.style.Text(column.Type, v), in.when(in.piece.Start)).WithField("grain").
 		WithHint("Nothing was changed. If the SQL groups by a longer period than a %s, set grain to that period. Otherwise apply the window to the column that time_column comes from, and check timezone and time_format.", in.Spec.Grain)
 }
 
-func (in *intake) makeKey(row table.Row) error {
+func (in *fetchSink) makeKey(row table.Row) error {
 	shape := in.shape
-	if shape.numbered && in.Plan.Kind.Audit() {
+	if shape.numbered && in.Plan.Numbering == plan.NumberByContent {
 		in.key = shape.contentKey(in.key[:0], row)
 		return nil
 	}
-	if shape.numbered && in.Plan.ReplaceAll && in.Plan.Kind == plan.Incremental {
+	if shape.numbered && in.Plan.Numbering == plan.NumberIfChanged {
 		in.tally.Digest += shape.digest(row, true)
 	}
 	in.key = in.key[:0]

@@ -7,7 +7,6 @@ import (
 	"tideline/internal/fault"
 	"tideline/internal/plan"
 	"tideline/internal/table"
-	"tideline/queries"
 )
 
 // shrinkCount follows the number of visible rows in the run's window.
@@ -16,7 +15,7 @@ type shrinkCount struct {
 	lost int64 // less those gained
 }
 
-func (c *shrinkCount) see(s standing, shown bool) {
+func (c *shrinkCount) see(s rowScope, shown bool) {
 	if shown && s.windowed {
 		c.seen++
 	}
@@ -36,9 +35,9 @@ const forceHint = "Nothing was changed. If the source is still loading, run agai
 // guard refuses a result that would take away too many rows.
 func (m *merger) guard() error {
 	switch {
-	case m.Base == nil || m.Plan.Kind == plan.Verify:
+	case m.Base == nil || !m.Plan.Publish:
 		return nil
-	case m.Plan.Kind == plan.Backfill || m.base == nil:
+	case m.Plan.FromScratch || m.base == nil:
 		return m.guardRebuild()
 	case m.shrink.lost <= 0:
 		return nil
@@ -99,7 +98,7 @@ func (m *merger) guardRebuild() error {
 		return fault.New(fault.ShrinkGuard, "the rebuild would drop %d rows from before %s, the oldest period that the backfill SQL returns", unreached, m.when(oldest)).
 			WithField("backfill_sql").WithHint("Nothing was changed. Make the SQL reach further back, keep the old rows with a repair in place of a rebuild, or run again with force to drop them.")
 	}
-	if outside > 0 && m.Plan.Expire.IsZero() && m.Spec.Policy != queries.Full {
+	if outside > 0 && m.Plan.WarnOfDroppedHistory {
 		m.warn("history_dropped", "%d rows from before %s were dropped, because the backfill now starts there.", outside, m.when(m.Plan.Window.Start))
 	}
 	after := m.Base.RowCount() + m.Rows.Inserted - m.Rows.Deleted

@@ -5,7 +5,6 @@ import (
 	"context"
 
 	"tideline/cache"
-	"tideline/internal/fault"
 	"tideline/internal/plan"
 	"tideline/internal/table"
 )
@@ -23,7 +22,7 @@ func (r *run) merge(ctx context.Context) error {
 	if m.base != nil && !r.shape.sameRowsAs(m.base.Layout()) {
 		m.base, r.Rows.Deleted = nil, r.Base.RowCount()
 	}
-	if r.Plan.Kind != plan.Verify {
+	if r.Plan.Publish {
 		var err error
 		if r.Staged, err = r.Store.Stage(r.Table, m.base, r.shape.Layout); err != nil {
 			return err
@@ -36,7 +35,7 @@ func (r *run) merge(ctx context.Context) error {
 		return err
 	}
 	m.drift.finish(r)
-	if r.Plan.Kind == plan.Verify {
+	if !r.Plan.Publish {
 		r.Rows, r.Version = Counts{Unchanged: r.Rows.Unchanged}, r.Base
 		return nil
 	}
@@ -66,7 +65,7 @@ func (m *merger) walk(ctx context.Context) error {
 		return err
 	}
 	defer cached.close()
-	fetched := winners{shape: m.shape, field: m.Plan.SQL.Field, pieced: m.pieces > 1, sorted: sorted, more: sorted.Next()}
+	fetched := dedupIterator{shape: m.shape, field: m.Plan.SQL.Field, batched: m.pieces > 1, sorted: sorted, more: sorted.Next()}
 	ahead := readAhead{from: &fetched}
 	if some, ok := cached.(*someRows); ok {
 		ahead.expect = some.rows.Expect
@@ -98,38 +97,38 @@ func (m *merger) walk(ctx context.Context) error {
 // fetched merges a row of the result with the cached row of its key, if any.
 func (m *merger) fetched(key []byte, row table.Row, was *cache.Entry) error {
 	now := cache.Entry{Row: row, Hidden: m.shape.hidden(row)}
-	if m.base == nil && m.Plan.Kind == plan.Backfill {
+	if m.base == nil && m.Plan.FromScratch {
 		m.count(false, !now.Hidden)
 		return m.Staged.Put(key, now, nil)
 	}
-	var old standing
+	var old rowScope
 	diff, shown := substantial, was != nil && !was.Hidden
 	if was != nil {
 		var err error
-		if old, err = m.standingOf(was.Row); err != nil {
+		if old, err = m.scopeOf(was.Row); err != nil {
 			return err
 		}
 		m.shrink.see(old, shown)
 		diff = m.shape.compare(was.Row, row, m.Added)
-		loses := m.shape.updated != absent && !old.judged && !old.expired && m.shape.newer(was.Row, row) > 0
+		outranked := m.shape.updated != absent && !old.authoritative && !old.expired && m.shape.newer(was.Row, row) > 0
 		if was.Hidden != now.Hidden {
 			diff = substantial
 		}
-		if loses || diff <= m.tolerance() {
+		if outranked || diff <= m.tolerance() {
 			m.Rows.Unchanged++
 			return nil
 		}
 	}
-	stand, err := m.standingOf(row)
+	scope, err := m.scopeOf(row)
 	if err != nil {
 		return err
 	}
-	m.shrink.move(shown && old.windowed, !now.Hidden && stand.windowed)
+	m.shrink.move(shown && old.windowed, !now.Hidden && scope.windowed)
 	if diff <= ignorable {
 		m.Rows.Unchanged++
 	} else {
 		m.count(shown, !now.Hidden)
-		m.drift.add(m.run, stand, was, &now, diff)
+		m.drift.add(m.run, scope, was, &now, diff)
 	}
 	if m.Staged == nil {
 		return nil
@@ -139,23 +138,17 @@ func (m *merger) fetched(key []byte, row table.Row, was *cache.Entry) error {
 
 // tolerance is the greatest difference that leaves a cached row as it is.
 func (m *merger) tolerance() difference {
-	switch {
-	case m.Plan.Kind == plan.Backfill:
-		return identical
-	case m.Plan.Kind.Audit():
-		return rounding
-	}
-	return ignorable
+	return [...]difference{plan.Exact: identical, plan.IgnoreColumns: ignorable, plan.IgnoreNoise: rounding}[m.Plan.Tolerance]
 }
 
 // unreturned decides on a cached row that the result does not have.
 func (m *merger) unreturned(key []byte, was cache.Entry) error {
-	old, err := m.standingOf(was.Row)
+	old, err := m.scopeOf(was.Row)
 	if err != nil {
 		return err
 	}
 	m.shrink.see(old, !was.Hidden)
-	if !old.expired && (!m.Plan.Replace || !old.judged) {
+	if !old.expired && (!m.Plan.Replace || !old.authoritative) {
 		return nil
 	}
 	if !was.Hidden {
@@ -182,54 +175,4 @@ func (m *merger) count(shownBefore, shownAfter bool) {
 	default:
 		m.Rows.Unchanged++
 	}
-}
-
-// winners gives one row for each key of a sorted result.
-type winners struct {
-	shape  *Shape
-	field  string
-	pieced bool // the result is that of several queries
-	sorted *cache.SortedIter
-	more   bool // sorted is on a row that has not been taken
-
-	key []byte
-	row table.Row
-	err error
-}
-
-func (w *winners) next() bool {
-	if !w.more {
-		w.err = w.sorted.Err()
-		return false
-	}
-	w.key, w.row = append(w.key[:0], w.sorted.Key()...), append(w.row[:0], w.sorted.Value()...)
-	tied := false
-	for w.more = w.sorted.Next(); w.more && bytes.Equal(w.sorted.Key(), w.key); w.more = w.sorted.Next() {
-		if w.pieced && w.shape.timeless(w.row) && w.shape.compare(w.row, w.sorted.Value(), 0) <= rounding {
-			continue // no piece holds such a row, so each may have returned it
-		}
-		if w.shape.updated == absent {
-			w.err = w.duplicate("Add the columns that tell them apart to primary_key, or set updated_column so that the latest wins.")
-			return false
-		}
-		switch rival, order := table.Row(w.sorted.Value()), w.shape.newer(w.sorted.Value(), w.row); {
-		case order > 0:
-			w.row, tied = append(w.row[:0], rival...), false
-		case order == 0:
-			// An entry that was delivered twice needs no deciding.
-			tied = tied || w.shape.compare(w.row, rival, 0) > ignorable
-		}
-	}
-	if tied {
-		w.err = w.duplicate("They differ, but have the same value in updated_column. Use a column that always grows, such as a sequence number.")
-	}
-	return !tied
-}
-
-func (w *winners) duplicate(remedy string) error {
-	key := w.shape.keyText(w.row)
-	err := fault.New(fault.DuplicateKey, "%s returned more than one row with the key %s", w.field, key).
-		WithField("primary_key").WithHint("Nothing was changed. %s", remedy)
-	err.Details.Key = key
-	return err
 }

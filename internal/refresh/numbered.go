@@ -46,11 +46,11 @@ func (s *Shape) contentKey(key []byte, row table.Row) []byte {
 // number gives the result of an API without a key in the order of its row
 // numbers; nil if the cached rows are the same ones and can stay as they are.
 func (m *merger) number(ctx context.Context) (*cache.Spool, error) {
-	if m.Plan.Kind.Audit() {
+	if m.Plan.Numbering == plan.NumberByContent {
 		return m.pair(ctx)
 	}
 	m.Next.LastID += m.tally.Kept
-	if !m.Plan.ReplaceAll || m.Plan.Kind == plan.Backfill || m.base == nil || m.base.RowCount() != m.tally.Kept {
+	if m.Plan.Numbering == plan.NumberInOrder || m.base == nil || m.base.RowCount() != m.tally.Kept {
 		return m.spool, nil
 	}
 	// An engine returns rows in no fixed order, and new numbers alone are no change.
@@ -75,12 +75,12 @@ func (m *merger) number(ctx context.Context) (*cache.Spool, error) {
 // pair audits rows as a multiset: a row of the result takes the number of a
 // cached row like it, or else a new one.
 func (m *merger) pair(ctx context.Context) (paired *cache.Spool, err error) {
-	judged, err := m.judgedByContent()
+	authoritative, err := m.cachedByContent()
 	if err != nil {
 		return nil, err
 	}
-	defer judged.Discard() //nolint:errcheck // a leftover file is swept at the next start
-	cached, err := judged.Sorted(ctx)
+	defer authoritative.Discard() //nolint:errcheck // a leftover file is swept at the next start
+	cached, err := authoritative.Sorted(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +118,7 @@ func (m *merger) pair(ctx context.Context) (paired *cache.Spool, err error) {
 	return paired, nil
 }
 
-func (m *merger) judgedByContent() (*cache.Spool, error) {
+func (m *merger) cachedByContent() (*cache.Spool, error) {
 	spool, err := m.Store.Spool("", 0)
 	if err != nil {
 		return nil, err
@@ -127,8 +127,8 @@ func (m *merger) judgedByContent() (*cache.Spool, error) {
 	defer rows.Close()
 	var key []byte
 	for err == nil && rows.Next() {
-		var stand standing
-		if stand, err = m.standingOf(rows.Row()); err == nil && stand.judged {
+		var scope rowScope
+		if scope, err = m.scopeOf(rows.Row()); err == nil && scope.authoritative {
 			key = m.shape.contentKey(key[:0], rows.Row())
 			err = spool.Add(key, rows.Row())
 		}

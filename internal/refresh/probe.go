@@ -37,33 +37,33 @@ func (r *run) probe(ctx context.Context) error {
 		return err
 	}
 	r.report(Progress{Phase: "probe"})
-	sink := &prober{spec: r.Spec, probes: plan.Probes{Window: window}}
+	sink := &probeSink{spec: r.Spec, probes: plan.Probes{Window: window}}
 	if err := r.Source.Query(ctx, Query{Purpose: Probe, Field: r.Spec.Probe.Field, SQL: sql, Window: window}, sink); err != nil {
 		return err
 	}
 	r.Result.Probes = &sink.probes
-	if r.Plan.Kind == plan.Backfill {
+	if r.Plan.FromScratch {
 		return nil
 	}
-	was, err := r.distrust(sink.probes)
+	was, err := r.dropUnprobedPeriods(sink.probes)
 	r.Read = r.Plan.Changed(was, sink.probes)
 	return err
 }
 
-// distrust gives the stored probes, less the periods that have cached rows but
+// dropUnprobedPeriods gives the stored probes, less the periods that have cached rows but
 // have never had a probe row. The probe cannot see those change, most often
 // because it groups by a longer period than the grain.
-func (r *run) distrust(now plan.Probes) (*plan.Probes, error) {
+func (r *run) dropUnprobedPeriods(now plan.Probes) (*plan.Probes, error) {
 	if r.Job.Probes == nil || !r.Plan.Replace {
 		return r.Job.Probes, nil
 	}
 	was := plan.Probes{Window: r.Job.Probes.Window, Digests: maps.Clone(r.Job.Probes.Digests)}
-	var blind []time.Time
+	var unprobed []time.Time
 	for _, silent := range r.Plan.Silent(was, now) {
 		var last time.Time
 		err := r.scan(silent, false, func(at time.Time, _ []byte, _ bool) (bool, error) {
 			if start := r.Spec.Grain.Floor(at); !start.Equal(last) {
-				blind, last = append(blind, start), start
+				unprobed, last = append(unprobed, start), start
 			}
 			return true, nil
 		})
@@ -71,24 +71,24 @@ func (r *run) distrust(now plan.Probes) (*plan.Probes, error) {
 			return nil, err
 		}
 	}
-	for _, start := range blind {
+	for _, start := range unprobed {
 		was.Forget(start)
 	}
-	if len(blind) > 0 {
+	if len(unprobed) > 0 {
 		r.warn("probe_incomplete", "probe_sql returns no row for %d periods that have rows, such as %s, so they were fetched. Make it return one row for each %s.",
-			len(blind), r.when(blind[0]), r.Spec.Grain)
+			len(unprobed), r.when(unprobed[0]), r.Spec.Grain)
 	}
 	return &was, nil
 }
 
-// prober sums up the rows of a probe by period.
-type prober struct {
+// probeSink sums up the rows of a probe by period.
+type probeSink struct {
 	spec   *queries.Spec
 	axis   *plan.Axis
 	probes plan.Probes
 }
 
-func (p *prober) Columns(columns []table.Column) (err error) {
+func (p *probeSink) Columns(columns []table.Column) (err error) {
 	p.probes.Digests = map[int64]uint64{}
 	if p.axis, err = ProbeAxis(p.spec, columns); err != nil {
 		mismatch := *fault.From(err)
@@ -98,7 +98,7 @@ func (p *prober) Columns(columns []table.Column) (err error) {
 	return nil
 }
 
-func (p *prober) Row(row table.Row) error {
+func (p *probeSink) Row(row table.Row) error {
 	v := row.At(0)
 	if v == nil {
 		return nil

@@ -1,6 +1,7 @@
-// Package refresh carries out a plan: it fetches, checks and stages. Publishing
-// is left to the caller, so that a chain can stage several APIs first. It knows
-// nothing of policies, retries or accounts.
+// Package refresh carries out a plan: it fetches the rows, checks them and stages
+// the next version. The caller publishes, so that a chain can stage several APIs
+// first. It does what plan.Actions say, and knows nothing of policies, kinds of
+// run, retries or accounts.
 package refresh
 
 import (
@@ -136,8 +137,8 @@ type run struct {
 	tally  Tally
 	spool  *cache.Spool
 	pieces int
-	// judged holds the times for which the result is the truth.
-	judged ranges
+	// authoritative holds the times for which the result overrules the cache.
+	authoritative ranges
 }
 
 // Run carries out the job. With an error, the Result has only its warnings and
@@ -165,7 +166,7 @@ func (r *run) run(ctx context.Context) error {
 	if err := r.fetch(ctx); err != nil {
 		return err
 	}
-	if err := r.judge(ctx); err != nil {
+	if err := r.setAuthoritativeRanges(ctx); err != nil {
 		return err
 	}
 	r.report(Progress{Phase: "store"})
@@ -183,12 +184,7 @@ func (r *run) warn(code, format string, args ...any) {
 	r.Warnings = append(r.Warnings, fault.Warn(code, format, args...))
 }
 
-// fresh reports whether the result may have other columns than the cached rows.
-// An API on refs follows its parents' columns, which are checked when they change.
-func (r *run) fresh() bool {
-	return r.Plan.Kind == plan.Backfill || (len(r.Spec.Refs) > 0 && !r.Plan.Kind.Audit())
-}
-
+// when writes a time for a message.
 func (r *run) when(t time.Time) string {
 	if r.Spec.Grain == period.Hour {
 		return t.In(r.Spec.Zone).Format(time.RFC3339)

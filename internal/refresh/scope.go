@@ -8,7 +8,6 @@ import (
 
 	"tideline/cache"
 	"tideline/internal/period"
-	"tideline/internal/plan"
 	"tideline/internal/table"
 )
 
@@ -76,14 +75,14 @@ func (r *run) nearest(spans ranges, reverse bool) (found time.Time, err error) {
 	return found, err
 }
 
-// judge settles the times for which the result can overrule the cache.
-func (r *run) judge(ctx context.Context) error {
-	r.judged = slices.Clone(r.Read)
-	if r.Plan.Kind == plan.Backfill || r.Plan.ReplaceAll || len(r.Read) == 0 {
+// setAuthoritativeRanges finds the times for which the result overrules the cache.
+func (r *run) setAuthoritativeRanges(ctx context.Context) error {
+	r.authoritative = slices.Clone(r.Read)
+	if r.Plan.ReplaceAll || len(r.Read) == 0 {
 		return nil
 	}
 	if !r.Plan.Bounded {
-		r.judged[0].End = r.Plan.Keep.End
+		r.authoritative[0].End = r.Plan.Keep.End
 	}
 	if err := r.warnIfEmpty(); err != nil || !r.Plan.MayFallShort {
 		return err
@@ -93,24 +92,24 @@ func (r *run) judge(ctx context.Context) error {
 	if !r.tally.Oldest.IsZero() && r.tally.Oldest.Before(oldest) {
 		oldest = r.Spec.Grain.Floor(r.tally.Oldest)
 	}
-	doubted, err := r.nearest(r.judged.within(period.Range{End: oldest}), false)
+	firstCached, err := r.nearest(r.authoritative.within(period.Range{End: oldest}), false)
 	if err != nil {
 		return err
 	}
-	spared, gap := r.Plan.Replace && !doubted.IsZero(), !r.Plan.Gap.IsZero() && r.Plan.Gap.Before(oldest)
+	spared, gap := r.Plan.Replace && !firstCached.IsZero(), !r.Plan.Gap.IsZero() && r.Plan.Gap.Before(oldest)
 	if spared || gap {
 		if reaches, err := r.reaches(ctx, first); reaches || err != nil {
 			return err
 		}
 	}
-	r.judged = r.judged.within(period.Range{Start: oldest})
+	r.authoritative = r.authoritative.within(period.Range{Start: oldest})
 	if gap {
 		r.warn("gap_not_closed", "The backfill SQL returned nothing before %s, but the last refresh only covered through %s. Rows in between may be missing: make the SQL reach back that far and run a repair.",
 			r.when(oldest), r.when(r.Plan.Gap))
 	}
 	if spared {
-		r.warn("older_rows_kept", "The backfill SQL is plain and returned nothing before %s, so the cached rows from %s up to then were neither judged nor deleted. Filter it with {{ window \"column\" }} to have them checked.",
-			r.when(oldest), r.when(doubted))
+		r.warn("older_rows_kept", "The backfill SQL is plain and returned nothing before %s, so the cached rows from %s up to then were neither compared nor deleted. Filter it with {{ window \"column\" }} to have them checked.",
+			r.when(oldest), r.when(firstCached))
 	}
 	return nil
 }
@@ -146,7 +145,7 @@ func (r *run) warnIfEmpty() error {
 		return nil
 	}
 	if r.shape.Axis != nil {
-		if at, err := r.nearest(r.judged, false); err != nil || at.IsZero() {
+		if at, err := r.nearest(r.authoritative, false); err != nil || at.IsZero() {
 			return err
 		}
 	} else if r.shape.numbered {
@@ -156,29 +155,29 @@ func (r *run) warnIfEmpty() error {
 	return nil
 }
 
-// standing is where a row's time puts it.
-type standing struct {
-	at       time.Time // zero without a time
-	judged   bool      // the result speaks for it
-	windowed bool      // it counts towards max_shrink
-	expired  bool
+// rowScope says how a row's time relates to the run.
+type rowScope struct {
+	at            time.Time // zero without a time
+	authoritative bool      // the result overrules the cache at that time
+	windowed      bool      // it counts towards max_shrink
+	expired       bool
 }
 
-func (r *run) standingOf(row table.Row) (standing, error) {
+func (r *run) scopeOf(row table.Row) (rowScope, error) {
 	all := r.Plan.ReplaceAll
 	if r.shape.Axis == nil {
-		return standing{judged: r.Plan.Whole, windowed: true}, nil
+		return rowScope{authoritative: r.Plan.Whole, windowed: true}, nil
 	}
 	v := row.At(r.shape.time)
 	if v == nil {
 		whole := all || (r.Plan.Whole && !r.Plan.Wrap)
-		return standing{judged: whole, windowed: whole}, nil
+		return rowScope{authoritative: whole, windowed: whole}, nil
 	}
 	at, err := r.shape.Axis.Of(v)
 	if err != nil && all {
 		// A rebuild may read the column in a new way; the old row goes either way.
-		return standing{judged: true, windowed: true}, nil
+		return rowScope{authoritative: true, windowed: true}, nil
 	}
 	expired := !r.Plan.Expire.IsZero() && at.Before(r.Plan.Expire)
-	return standing{at: at, judged: all || r.judged.contains(at), windowed: !expired && (all || r.Plan.Window.Contains(at)), expired: expired}, err
+	return rowScope{at: at, authoritative: all || r.authoritative.contains(at), windowed: !expired && (all || r.Plan.Window.Contains(at)), expired: expired}, err
 }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"tideline/internal/period"
-	"tideline/internal/plan"
 )
 
 // coarseGrains are the ones that a result may be grouped by unnoticed, longest first.
@@ -36,7 +35,7 @@ func (s *Spacing) see(at time.Time, own period.Grain) {
 // plain SQL would leave out the current period's row without a sign.
 func (r *run) warnOfGrain() {
 	spacing := r.tally.Spacing
-	if r.Plan.Kind != plan.Backfill || r.Spec.Incremental == nil || !r.Spec.Incremental.Derived || spacing.Count < len(spacing.Seen) {
+	if !r.Plan.InspectGrain || spacing.Count < len(spacing.Seen) {
 		return
 	}
 	for i, grain := range coarseGrains {
