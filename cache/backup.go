@@ -63,7 +63,8 @@ func writeEntry(out *bufio.Writer, key, value []byte) error {
 	return err
 }
 
-// Restore fills a new or empty data folder from a backup. If it fails, the folder is as it was.
+// Restore fills a new or empty data folder from a backup. If it fails, the folder
+// is as it was. If it is killed, Open refuses the folder and Restore can be run again.
 func Restore(dir string, r io.Reader) (err error) {
 	var made []string // innermost first
 	for missing := filepath.Clean(dir); ; missing = filepath.Dir(missing) {
@@ -85,31 +86,47 @@ func Restore(dir string, r io.Reader) (err error) {
 		return err
 	}
 	defer lock.Close()
-	if holdsData(dir) {
+	unfinished := restoreUnfinished(dir)
+	if !unfinished && holdsData(dir) {
 		return fault.New(fault.StorageError, "the data folder %s already holds data", dir).
 			WithHint("Nothing was changed. Restore into a new folder with --data, or move this one away first.")
 	}
+	// Until the format file is in place, this folder marks the restore as unfinished.
 	work := filepath.Join(dir, restoringDir)
-	if err := os.RemoveAll(work); err != nil {
+	if err := errors.Join(os.MkdirAll(work, 0o700), disk.SyncDir(dir), removeData(dir), removeData(work)); err != nil {
 		return disk.Failed("clearing an earlier restore", err)
 	}
-	defer os.RemoveAll(work)
-	if err := unpackBackup(work, &disk.Guard{Dir: dir, Free: disk.Free}, r); err != nil {
-		return err
-	}
-	// The stamp comes last, and Open refuses databases without it.
-	for _, name := range []string{chunksDir, recordsDir} {
-		err = cmp.Or(err, os.Rename(filepath.Join(work, name), filepath.Join(dir, name)))
-	}
+	err = unpackBackup(work, &disk.Guard{Dir: dir, Free: disk.Free}, r)
 	if err == nil {
-		err = stampFormat(dir)
+		err = disk.Failed("restoring", moveIntoPlace(work, dir))
 	}
 	if err != nil {
-		for _, name := range []string{formatFile, chunksDir, recordsDir} {
-			os.RemoveAll(filepath.Join(dir, name))
+		err = errors.Join(err, removeData(dir), removeData(work))
+	}
+	if err == nil || !unfinished {
+		os.RemoveAll(work)
+	}
+	return err
+}
+
+// moveIntoPlace gives the restored files the folder's owner, and moves the format file last.
+func moveIntoPlace(work, dir string) error {
+	if err := errors.Join(stampFormat(work, FormatVersion), disk.InheritOwner(work, dir)); err != nil {
+		return err
+	}
+	for _, name := range slices.Backward(dataFiles) {
+		if err := cmp.Or(os.Rename(filepath.Join(work, name), filepath.Join(dir, name)), disk.SyncDir(dir)); err != nil {
+			return err
 		}
 	}
-	return disk.Failed("restoring", err)
+	return nil
+}
+
+func removeData(dir string) (err error) {
+	for _, name := range dataFiles {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(dir, name)))
+	}
+	return err
 }
 
 func badBackup(why string) error {
@@ -137,7 +154,7 @@ func unpackBackup(dir string, guard *disk.Guard, r io.Reader) error {
 	if err := refuseNewer("the backup", int(binary.BigEndian.Uint32(head[len(backupMagic):]))); err != nil {
 		return err
 	}
-	if err := unpackEntries(filepath.Join(dir, recordsDir), kv.Records, guard, in); err != nil {
+	if err := unpackEntries(filepath.Join(dir, recordsDir), kv.Records, guard, in, newIdentity()); err != nil {
 		return err
 	}
 	if err := unpackEntries(filepath.Join(dir, chunksDir), kv.Chunks, guard, in); err != nil {
@@ -148,16 +165,17 @@ func unpackBackup(dir string, guard *disk.Guard, r io.Reader) error {
 		return err
 	}
 	if _, err := file.ReadByte(); err == nil || !bytes.Equal(stated, sum.Sum(nil)) {
-		return badBackup("it is damaged, for its checksum does not match")
+		return badBackup("its checksum does not match, so it is damaged")
 	}
 	return nil
 }
 
-func unpackEntries(dir string, profile kv.Profile, guard *disk.Guard, in io.Reader) (err error) {
+// unpackEntries builds one database from the backup, and then applies last.
+func unpackEntries(dir string, profile kv.Profile, guard *disk.Guard, in io.Reader, last ...kv.Op) (err error) {
 	if err := guard.Room(0); err != nil {
 		return err
 	}
-	db, err := kv.Open(dir, profile, guard, slog.New(slog.DiscardHandler))
+	db, err := kv.Open(dir, false, profile, guard, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
@@ -171,7 +189,7 @@ func unpackEntries(dir string, profile kv.Profile, guard *disk.Guard, in io.Read
 		}
 		keyLen, valueLen := binary.BigEndian.Uint32(head[:]), binary.BigEndian.Uint32(head[4:])
 		if keyLen == 0 {
-			return db.Write(ops)
+			return db.Write(append(ops, last...))
 		} else if keyLen > maxBackupKey || valueLen > kv.MaxValue {
 			return badBackup("it is damaged")
 		}

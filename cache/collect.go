@@ -14,37 +14,41 @@ import (
 
 // Collect frees a table's versions, and the chunks that only they use. It
 // spares the newest, those in keep, those pinned or staged, and those
-// superseded at or after since. Tidy then gives the space back.
+// superseded at or after since. Tidy then gives the space back, and frees the
+// versions that were spared only for a pin once it is released.
 func (s *Store) Collect(ctx context.Context, t TableID, keep []uint64, since time.Time) error {
 	state, err := s.table(t)
 	if err != nil {
 		return err
 	}
-	s.upkeep.Lock()
-	defer s.upkeep.Unlock()
-	if err := s.expire(state, keep, since); err != nil {
+	s.collecting.Lock()
+	defer s.collecting.Unlock()
+	state.markExpired(keep, since)
+	if err := s.deleteExpired(state); err != nil {
 		return err
 	}
 	return s.sweep(ctx, state)
 }
 
-// expire deletes the manifests of the versions that are not to be kept.
-func (s *Store) expire(t *tableState, keep []uint64, since time.Time) error {
+// markExpired notes which versions are not to be kept.
+func (t *tableState) markExpired(keep []uint64, since time.Time) {
 	versions := t.published()
-	var expired []*Version
 	for i := 0; i+1 < len(versions); i++ {
 		v, next := versions[i], versions[i+1]
 		// If its successor is gone, that was superseded long enough ago, and so was this.
 		recent := next.number == v.number+1 && !next.publishedAt.Before(since)
-		if !recent && !slices.Contains(keep, v.number) && v.condemn() {
-			expired = append(expired, v)
-		}
+		v.expired.Store(!recent && !slices.Contains(keep, v.number))
 	}
+}
+
+// deleteExpired deletes the manifests of the expired versions that are not pinned.
+func (s *Store) deleteExpired(t *tableState) error {
+	expired := slices.DeleteFunc(t.published(), func(v *Version) bool { return !v.expired.Load() || !v.tryRetire() })
 	for len(expired) > 0 {
 		n := min(len(expired), kv.BatchOps)
 		if err := s.deleteVersions(t, expired[:n]); err != nil {
 			for _, v := range expired {
-				v.pins.Add(-condemned)
+				v.pins.Add(-retired)
 			}
 			return err
 		}
@@ -69,7 +73,7 @@ func (s *Store) deleteVersions(t *tableState, versions []*Version) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	gone := func(v *Version) bool { return slices.Contains(versions, v) }
-	t.versions, t.orphans, t.littered = slices.DeleteFunc(t.versions, gone), slices.DeleteFunc(t.orphans, gone), true
+	t.versions, t.orphans, t.needsSweep = slices.DeleteFunc(t.versions, gone), slices.DeleteFunc(t.orphans, gone), true
 	return nil
 }
 
@@ -79,16 +83,16 @@ func (s *Store) sweep(ctx context.Context, t *tableState) error {
 		return nil
 	}
 	t.mu.Lock()
-	t.orphans, t.littered = slices.DeleteFunc(t.orphans, (*Version).condemn), false
+	t.orphans, t.needsSweep = slices.DeleteFunc(t.orphans, (*Version).tryRetire), false
 	live := slices.Concat(t.versions, t.orphans)
 	// A staging's other chunks are those of its base, which it has pinned.
-	young := s.nextChunk()
+	firstNew := s.nextChunk()
 	if t.staging != nil {
-		young = t.staging.firstChunk
+		firstNew = t.staging.firstChunk
 	}
 	t.mu.Unlock()
-	if err := s.freeUnused(ctx, t.id, live, young); err != nil {
-		t.litter()
+	if err := s.freeUnused(ctx, t.id, live, firstNew); err != nil {
+		t.markNeedsSweep()
 		return err
 	}
 	if t.isDropped() && !t.unfinished() {
@@ -99,8 +103,8 @@ func (s *Store) sweep(ctx context.Context, t *tableState) error {
 	return nil
 }
 
-// freeUnused deletes the table's chunks that are older than young and in no live version.
-func (s *Store) freeUnused(ctx context.Context, t TableID, live []*Version, young tree.ID) error {
+// freeUnused deletes the table's chunks that are older than firstNew and in no live version.
+func (s *Store) freeUnused(ctx context.Context, t TableID, live []*Version, firstNew tree.ID) error {
 	marks := tree.NewMarks()
 	for _, v := range live {
 		for _, index := range v.trees {
@@ -112,10 +116,10 @@ func (s *Store) freeUnused(ctx context.Context, t TableID, live []*Version, youn
 	dead := map[tree.ID]int64{}
 	err := s.chunks.Scan(kv.Span{Prefix: chunkKey(t, 0)[:8], KeysOnly: true}, func(item kv.Item) (bool, error) {
 		id := tree.ID(binary.BigEndian.Uint64(item.Key[8:]))
-		if id < young && !marks.Has(id) {
+		if id < firstNew && !marks.Has(id) {
 			dead[id] = item.Size
 		}
-		return id < young, ctx.Err()
+		return id < firstNew, ctx.Err()
 	})
 	if err != nil {
 		return err
@@ -147,23 +151,23 @@ func (s *Store) Tidy(ctx context.Context) error {
 }
 
 func (s *Store) sweepAll(ctx context.Context) (err error) {
-	s.upkeep.Lock()
-	defer s.upkeep.Unlock()
+	s.collecting.Lock()
+	defer s.collecting.Unlock()
 	if s.crashed.Load() {
-		err = s.suspectAll()
+		err = s.markAllForSweep()
 		s.crashed.Store(err != nil)
 	}
 	for _, t := range s.tablesWhere((*tableState).sweepable) {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		err = cmp.Or(err, s.sweep(ctx, t))
+		err = cmp.Or(err, s.deleteExpired(t), s.sweep(ctx, t))
 	}
 	return err
 }
 
-// suspectAll has every table that owns a chunk swept.
-func (s *Store) suspectAll() error {
+// markAllForSweep has every table that owns a chunk swept.
+func (s *Store) markAllForSweep() error {
 	for last := TableID(0); ; {
 		next := last
 		err := s.chunks.Scan(kv.Span{After: chunkKey(last, math.MaxUint64), KeysOnly: true}, func(item kv.Item) (bool, error) {
@@ -179,7 +183,7 @@ func (s *Store) suspectAll() error {
 		if err != nil {
 			return err
 		}
-		t.litter()
+		t.markNeedsSweep()
 		last = next
 	}
 }

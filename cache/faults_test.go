@@ -28,7 +28,7 @@ func chunkBytes(t testing.TB, s *Store) (total int64) {
 	return total
 }
 
-func TestAFailureAtAnyStepLeavesAWholeVersionAndNoLitter(t *testing.T) {
+func TestAFailureAtAnyStepLeavesAWholeVersionAndNoUnusedChunk(t *testing.T) {
 	injected, old, changes := errors.New("injected"), filled(0, 2000, 0), filled(1000, 2000, 1)
 	steps := map[string]bool{}
 	for n, failed := 1, true; failed; n++ {
@@ -137,6 +137,9 @@ func TestDamageIsAnErrorThatARebuildMends(t *testing.T) {
 	}
 	v.Release()
 	expectRefusal(t, it.Err(), "damaged")
+	if !errors.Is(it.Err(), ErrDamaged) {
+		t.Errorf("%v is not ErrDamaged", it.Err())
+	}
 	expectRefusal(t, s.Backup(t.Context(), &bytes.Buffer{}), "damaged")
 	number := load(t, s, 1, 0, plain, rows)
 	check(t, s.Collect(t.Context(), 1, nil, later))
@@ -152,7 +155,7 @@ func TestOpenRefusesAFolderInUseOrOfANewerFormat(t *testing.T) {
 	check(t, s.Close())
 	_, _, err = s.Get("any")
 	expectRefusal(t, err, "closed")
-	check(t, os.WriteFile(filepath.Join(dir, formatFile), []byte("2\n"), 0o600))
+	check(t, os.WriteFile(filepath.Join(dir, formatFile), []byte("3\n"), 0o600))
 	_, err = Open(dir, Options{})
 	expectRefusal(t, err, "newer")
 }
@@ -195,7 +198,7 @@ func TestABackupIsOneMomentAndIsRestoredWholeOrNotAtAll(t *testing.T) {
 	}
 	for words, file := range map[string][]byte{
 		"cut short": good[:len(good)-1], "damaged": flipped(len(good) / 2), "checksum": append(bytes.Clone(good), 0),
-		"not a Tideline backup": flipped(0), "newer": flipped(len(backupMagic) + 3),
+		"not a Tideline backup": flipped(0), "newer": flipped(len(backupMagic) + 2),
 	} {
 		expectRefusal(t, Restore(target, bytes.NewReader(file)), words)
 		if left, _ := os.ReadDir(parent); len(left) > 0 {

@@ -224,7 +224,7 @@ func (st *Staging) Close() {
 
 func (st *Staging) abandon() {
 	t := st.table
-	pinned := st.result != nil && st.result != st.base && !st.result.condemn()
+	pinned := st.result != nil && st.result != st.base && !st.result.tryRetire()
 	var err error
 	if !pinned {
 		if err = st.sink.undo(); err != nil {
@@ -236,5 +236,5 @@ func (st *Staging) abandon() {
 	if t.staging = nil; pinned {
 		t.orphans = append(t.orphans, st.result)
 	}
-	t.littered = t.littered || err != nil
+	t.needsSweep = t.needsSweep || err != nil
 }

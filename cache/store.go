@@ -10,23 +10,15 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
-	"io/fs"
 	"log/slog"
 	"os"
-	"path/filepath"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 
 	"tideline/cache/internal/disk"
 	"tideline/cache/internal/kv"
 	"tideline/cache/internal/tree"
-	"tideline/internal/fault"
 )
-
-// FormatVersion numbers the layout of the data folder and of backups.
-const FormatVersion = 1
 
 // What the store keeps in the data folder.
 const (
@@ -42,8 +34,16 @@ const (
 	versionPrefix = "v"
 	startsKey     = "m/starts"
 	tablesKey     = "m/tables"
-	sweptKey      = "m/swept" // present only while closed, and if no chunk is left over
+	identityKey   = "m/identity" // absent until the first restore or salvage
+	sweptKey      = "m/swept"    // present only while closed, and if no chunk is left over
 )
+
+// chunkSerialBits is the part of a chunk id that counts within one start.
+const chunkSerialBits = 40
+
+// ErrDamaged matches an error for stored bytes that are missing or wrong. It does
+// not match a failure that may pass, such as a lack of room or of file descriptors.
+var ErrDamaged = disk.ErrDamaged
 
 // Options tune a store. The zero value is fit for use.
 type Options struct {
@@ -66,13 +66,14 @@ type Store struct {
 	log             *slog.Logger
 	records, chunks *kv.DB
 	pool            *tree.Pool
+	identity        uint64
 	lastChunk       atomic.Uint64
 	closing         sync.Once
 
 	// committing orders the writes that change which tables and versions exist.
 	committing sync.Mutex
-	// upkeep lets one Collect or Tidy free chunks at a time.
-	upkeep sync.Mutex
+	// collecting lets one Collect or Tidy free chunks at a time.
+	collecting sync.Mutex
 	// crashed is set until Tidy has looked for what an earlier process left.
 	crashed atomic.Bool
 
@@ -87,6 +88,19 @@ func open(dir string, o Options, free func(string) (int64, error)) (*Store, erro
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, disk.Failed("creating the data folder", err)
 	}
+	s, err := lockStore(dir, o, free)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.start(); err != nil {
+		_ = s.release() // err is the one to tell
+		return nil, err
+	}
+	return s, nil
+}
+
+// lockStore takes the folder, and opens nothing in it.
+func lockStore(dir string, o Options, free func(string) (int64, error)) (*Store, error) {
 	lock, err := disk.Lock(dir)
 	if err != nil {
 		return nil, err
@@ -105,36 +119,40 @@ func open(dir string, o Options, free func(string) (int64, error)) (*Store, erro
 			return o.Fault(step)
 		}
 	}
-	if err := s.start(); err != nil {
-		_ = s.release() // err is the one to tell
-		return nil, err
-	}
 	return s, nil
 }
 
-func (s *Store) start() (err error) {
+func (s *Store) start() error {
 	if err := s.guard.Room(0); err != nil {
 		return err
 	}
-	if err := checkFormat(s.dir); err != nil {
+	found, err := inspectFolder(s.dir)
+	if err != nil {
 		return err
 	}
-	if s.records, err = kv.Open(filepath.Join(s.dir, recordsDir), kv.Records, s.guard, s.log); err != nil {
+	if damage := found.damage(); len(damage) > 0 {
+		return damagedFolder(s.dir, damage)
+	}
+	if err := s.openDatabases(found, ""); err != nil {
 		return err
 	}
-	if s.chunks, err = kv.Open(filepath.Join(s.dir, chunksDir), kv.Chunks, s.guard, s.log); err != nil {
+	if unreadable, err := s.records.Unreadable(); err != nil {
+		return err
+	} else if len(unreadable) > 0 {
+		return damagedFolder(s.dir, []string{damagedRecord(unreadable[0])})
+	}
+	identity, _, err := s.records.Get([]byte(identityKey))
+	if err != nil {
 		return err
 	}
-	if err := errors.Join(os.MkdirAll(filepath.Join(s.dir, spoolsDir), 0o700), disk.SyncDir(s.dir)); err != nil {
-		return disk.Failed("preparing the data folder", err)
-	}
+	s.identity, _ = binary.Uvarint(identity)
 	_, swept, err := s.records.Get([]byte(sweptKey))
 	if err != nil {
 		return err
 	}
 	// Each start numbers its chunks in a range of its own, so no id is ever reused.
 	starts, err := s.count(startsKey, kv.Delete([]byte(sweptKey), 0))
-	s.lastChunk.Store(starts << 40)
+	s.lastChunk.Store(starts << chunkSerialBits)
 	s.crashed.Store(!swept && starts > 1)
 	return err
 }
@@ -151,50 +169,11 @@ func (s *Store) count(key string, also ...kv.Op) (uint64, error) {
 	return n + 1, s.records.Write(append(also, kv.Set([]byte(key), binary.AppendUvarint(nil, n+1))))
 }
 
-// checkFormat refuses a folder that this release cannot read, and stamps a new one.
-func checkFormat(dir string) error {
-	text, err := os.ReadFile(filepath.Join(dir, formatFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		if !holdsData(dir) {
-			return stampFormat(dir)
-		}
-	} else if err != nil {
-		return disk.Failed("reading the data folder's format", err)
-	}
-	format, err := strconv.Atoi(strings.TrimSpace(string(text)))
-	if err != nil || format < 1 {
-		return fault.New(fault.StorageError, "%s has no readable %q file, so it is damaged, half restored or not a data folder", dir, formatFile).
-			WithHint("Choose another folder with --data, or restore a backup into an empty one.")
-	}
-	return refuseNewer("the data folder "+dir, format)
-}
-
-func stampFormat(dir string) error {
-	return disk.Failed("stamping the data folder", disk.WriteFile(filepath.Join(dir, formatFile), []byte(strconv.Itoa(FormatVersion)+"\n")))
-}
-
-func refuseNewer(what string, format int) error {
-	if format <= FormatVersion {
-		return nil
-	}
-	return fault.New(fault.StorageError, "%s has format %d, which is newer than this release's format %d", what, format, FormatVersion).
-		WithHint("Nothing was changed. Upgrade Tideline to the release that wrote it, or a later one.")
-}
-
-func holdsData(dir string) bool {
-	for _, name := range []string{formatFile, recordsDir, chunksDir} {
-		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
-			return true
-		}
-	}
-	return false
-}
-
 // Close releases the folder. Whatever needs the disk fails after it.
 func (s *Store) Close() (err error) {
 	s.closing.Do(func() {
-		s.upkeep.Lock()
-		defer s.upkeep.Unlock()
+		s.collecting.Lock()
+		defer s.collecting.Unlock()
 		// Once no chunk can be written, what is left over is known.
 		err = s.chunks.Close()
 		s.committing.Lock()
@@ -214,6 +193,12 @@ func (s *Store) release() (err error) {
 		}
 	}
 	return errors.Join(err, s.lock.Close())
+}
+
+// Writable fails with the reason if rows cannot be stored now: the disk is nearly
+// full or read-only, or a write has failed.
+func (s *Store) Writable() error {
+	return cmp.Or(s.records.Writable(), s.chunks.Writable(), s.guard.RoomForRows(0))
 }
 
 // MemoryBytes is what the decoded chunks and rendered rows take now.

@@ -49,8 +49,8 @@ type tableState struct {
 	orphans []*Version
 	staging *Staging
 	dropped bool
-	// littered is set while the table may have chunks that no version uses.
-	littered bool
+	// needsSweep is set while the table may have chunks that no version uses.
+	needsSweep bool
 }
 
 func (s *Store) table(id TableID) (*tableState, error) {
@@ -115,20 +115,22 @@ func (t *tableState) isDropped() bool {
 func (t *tableState) unfinished() bool {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	return t.littered || len(t.orphans) > 0 || t.staging != nil
+	return t.needsSweep || len(t.orphans) > 0 || t.staging != nil
 }
 
 // sweepable reports whether a sweep may free something.
 func (t *tableState) sweepable() bool {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	return t.littered || slices.ContainsFunc(t.orphans, func(v *Version) bool { return v.pins.Load() == 0 })
+	unpinned := func(v *Version) bool { return v.pins.Load() == 0 }
+	return t.needsSweep || slices.ContainsFunc(t.orphans, unpinned) ||
+		slices.ContainsFunc(t.versions, func(v *Version) bool { return v.expired.Load() && unpinned(v) })
 }
 
-func (t *tableState) litter() {
+func (t *tableState) markNeedsSweep() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.littered = true
+	t.needsSweep = true
 }
 
 func (t *tableState) publish(st *Staging, at time.Time) {
@@ -142,5 +144,5 @@ func (t *tableState) drop() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.orphans, t.versions = append(t.orphans, t.versions...), nil
-	t.dropped, t.littered = true, true
+	t.dropped, t.needsSweep = true, true
 }

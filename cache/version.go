@@ -70,11 +70,13 @@ type Version struct {
 	rows        int64
 	trees       []*tree.Tree
 	publishedAt time.Time
-	pins        atomic.Int64 // or condemned
+	pins        atomic.Int64 // or retired
+	// expired is set once only a pin keeps the version.
+	expired atomic.Bool
 }
 
-// condemned is so far below zero that no pin revives the version.
-const condemned = -1 << 62
+// retired is so far below zero that no pin revives the version.
+const retired = -1 << 62
 
 // Version pins a published version until Release.
 func (s *Store) Version(t TableID, number uint64) (*Version, error) {
@@ -99,8 +101,8 @@ func (v *Version) pin() bool {
 	return false
 }
 
-// condemn stops a version that nobody has pinned from being pinned again.
-func (v *Version) condemn() bool { return v.pins.CompareAndSwap(0, condemned) }
+// tryRetire stops a version that nobody has pinned from being pinned again.
+func (v *Version) tryRetire() bool { return v.pins.CompareAndSwap(0, retired) }
 
 func (v *Version) manifest(at time.Time) manifest {
 	m := manifest{Number: v.number, PublishedAt: at.UTC(), Rows: v.rows, Layout: v.layout}
@@ -132,6 +134,10 @@ func (v *Version) Check(ctx context.Context) error {
 
 // Table is the table that the version belongs to.
 func (v *Version) Table() TableID { return v.table }
+
+// StoreID changes when the folder is restored or salvaged, after which a version's
+// number may come to mean other rows. It is 0 until then.
+func (v *Version) StoreID() uint64 { return v.store.identity }
 
 // Number counts the table's versions from 1.
 func (v *Version) Number() uint64 { return v.number }

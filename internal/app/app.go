@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"tideline/cache"
 	"tideline/internal/config"
 	"tideline/internal/engine"
 	"tideline/internal/engine/duckdb"
@@ -62,6 +63,11 @@ func (a *App) open() (err error) {
 	if a.tls, err = serverTLS(c.TLSCert, c.TLSKey, a.log); err != nil {
 		return err
 	}
+	if c.AcceptDataLoss {
+		if err := a.salvage(); err != nil {
+			return err
+		}
+	}
 	local := duckdb.Config{DataDir: c.Data, TempDir: filepath.Join(c.Data, "tmp"), MemoryLimit: int64(c.LocalMemory)}
 	sources := map[string]service.Source{}
 	for name, s := range c.Sources {
@@ -94,6 +100,20 @@ func (a *App) open() (err error) {
 		TokenRate: c.TokenRate, TokenBurst: c.TokenBurst, PublicRate: c.PublicRate, PublicBurst: c.PublicBurst,
 		WriteTimeout: c.WriteTimeout,
 	})
+	return nil
+}
+
+func (a *App) salvage() error {
+	result, err := cache.Salvage(a.config.Data, cache.Options{Logger: a.log})
+	switch {
+	case err != nil:
+		return err
+	case len(result.Damage) == 0:
+		a.log.Warn("the data folder is intact; remove accept_data_loss, so that a later loss is not accepted unseen")
+	default:
+		a.log.Warn("going on with a damaged data folder; check the tokens and definitions, since recent changes may be undone",
+			"damage", result.Damage, "damaged_files", result.Kept)
+	}
 	return nil
 }
 

@@ -43,6 +43,9 @@ type Config struct {
 	KeepRuns                         int
 	KeepVersions                     time.Duration
 
+	// AcceptDataLoss lets a server start on what can be read of a damaged folder.
+	AcceptDataLoss bool
+
 	LogFormat string
 	LogLevel  slog.Level
 
@@ -93,6 +96,7 @@ func (c *Config) ServeFlags(f *pflag.FlagSet) {
 	f.Var(&c.LocalMemory, "local-memory", "memory for each query over cached APIs, by ref or /v1/sql (default 384MiB)")
 	f.IntVar(&c.KeepRuns, "keep-runs", c.KeepRuns, "how many `runs` of each API the history keeps (default 1000)")
 	f.DurationVar(&c.KeepVersions, "keep-versions", c.KeepVersions, "how long a superseded version stays for cursors, before its space is freed")
+	f.BoolVar(&c.AcceptDataLoss, "accept-data-loss", c.AcceptDataLoss, "if the data folder is damaged, go on with what can still be read")
 	f.StringVar(&c.LogFormat, "log-format", c.LogFormat, "the log's `format`: text or json")
 	f.Var((*level)(&c.LogLevel), "log-level", "debug, info, warn or error")
 }

@@ -71,6 +71,9 @@ func checkSample(s *site, r recording, resumes bool) {
 	t := s.t
 	p := s.serve()
 	for request, was := range r.Replies {
+		if !resumes && strings.Contains(request, "cursor=") { // a restore ends cursors
+			continue
+		}
 		reply := p.Call(request, "").Want(http.StatusOK)
 		if strings.Contains(request, "/export") {
 			if string(reply.Body) != was {

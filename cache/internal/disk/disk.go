@@ -5,10 +5,13 @@ package disk
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"tideline/internal/fault"
 )
@@ -57,6 +60,15 @@ func (g *Guard) room(size, spare int64) error {
 	}
 	return fault.New(fault.StorageError, "the data folder's disk is nearly full: %d MiB are free, and %d MiB must stay free", free>>20, spare>>20).
 		WithHint("Nothing was changed. Make room on that disk, or keep fewer rows or snapshots, and try again.")
+}
+
+// Writable fails if files cannot be created in dir, as after a remount as read-only.
+func Writable(dir string) error {
+	if err := unix.Access(dir, unix.W_OK); err != nil {
+		return fault.New(fault.StorageError, "the folder %s cannot be written: %v", dir, err).
+			WithHint("Nothing was changed. Check the disk, how it is mounted, and the folder's permissions.")
+	}
+	return nil
 }
 
 // Free is the room that an ordinary user has left on dir's disk.
@@ -112,6 +124,21 @@ func WriteFile(path string, content []byte) error {
 	return SyncDir(filepath.Dir(path))
 }
 
+// InheritOwner gives all that is under path the owner of the folder like. It
+// acts only for root, whose files the folder's owner could not read.
+func InheritOwner(path, like string) error {
+	var owner unix.Stat_t
+	if err := unix.Stat(like, &owner); err != nil || os.Geteuid() != 0 || owner.Uid == 0 {
+		return err
+	}
+	return filepath.WalkDir(path, func(name string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return os.Lchown(name, int(owner.Uid), int(owner.Gid))
+	})
+}
+
 // failure is a storage_error that still matches its cause.
 type failure struct {
 	shown *fault.Error
@@ -131,8 +158,11 @@ func Failed(doing string, err error) error {
 		WithHint("Check the data folder's disk, free space and permissions, and try again.")}
 }
 
+// ErrDamaged is the cause of every error from Damaged.
+var ErrDamaged = errors.New("cache: stored bytes are damaged")
+
 // Damaged reports stored bytes that are missing or are not those written.
 func Damaged(format string, args ...any) error {
-	return fault.New(fault.StorageError, "the cache is damaged: %s", fmt.Sprintf(format, args...)).
-		WithHint("Rebuild the API (tideline rebuild NAME), or restore a backup (tideline restore FILE).")
+	return failure{cause: ErrDamaged, shown: fault.New(fault.StorageError, "the cache is damaged: %s", fmt.Sprintf(format, args...)).
+		WithHint("Rebuild the API (tideline rebuild NAME), or restore a backup (tideline restore FILE).")}
 }

@@ -1,9 +1,11 @@
 // Package kv is Badger made safe for the cache: synced atomic writes that check
-// for room first, checksummed values, reads that never wait for a sync, and
-// space that can be given back. It does not know what keys and values mean.
+// for room first, checksummed values, reads that never wait for a sync, lost
+// commits that are noticed, and space that can be given back. It does not know
+// what keys and values mean.
 package kv
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -11,10 +13,11 @@ import (
 	"hash/crc32"
 	"log/slog"
 	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
@@ -27,12 +30,17 @@ import (
 type Profile struct {
 	memTable int64
 	inline   int // values this long or longer go to the value log
+	// commitFileSync is an open flag. Without it a power cut can leave the commit
+	// file behind the database, which only weakens the check.
+	commitFileSync int
+	// checkValueLog has Inspect read the long values too, and Salvage copy them.
+	checkValueLog bool
 }
 
 var (
 	// Records keeps values in the tree: Badger cuts a value log short at its
 	// first bad entry, which would lose the good records after it.
-	Records = Profile{memTable: 16 << 20, inline: 128 << 10}
+	Records = Profile{memTable: 16 << 20, inline: 128 << 10, commitFileSync: syscall.O_DSYNC, checkValueLog: true}
 	// Chunks keeps values in the value log, so that compactions move only keys.
 	Chunks = Profile{memTable: 4 << 20, inline: 256}
 )
@@ -46,6 +54,8 @@ const (
 	BatchOps = 1000
 	// BatchBytes is the size at which to cut one.
 	BatchBytes = 2 << 20
+	// internalPrefix begins this package's own keys, which no scan shows.
+	internalPrefix = "\xff\xff"
 )
 
 var errClosed = fault.New(fault.StorageError, "the cache is closed").WithHint("The server is stopping. Try again once it is back.")
@@ -57,6 +67,9 @@ type DB struct {
 	dir     string
 	profile Profile
 	guard   *disk.Guard
+	logger  *logger
+
+	dirFile, commitFile *os.File
 
 	// gate is shared by every use of Badger, and held alone to unmap or remap its files.
 	gate   sync.RWMutex
@@ -74,26 +87,47 @@ type DB struct {
 	readers map[uint64]int
 }
 
-// Open opens or creates a database. The caller holds the folder's lock.
-func Open(dir string, profile Profile, guard *disk.Guard, log *slog.Logger) (*DB, error) {
-	if err := removeEmptyLogs(dir); err != nil {
+// Open opens or creates a database. The caller holds the folder's lock, and
+// Inspect has found no damage. A database that is not yet tracked gets its commit file.
+func Open(dir string, tracked bool, profile Profile, guard *disk.Guard, log *slog.Logger) (*DB, error) {
+	db, err := open(dir, profile, guard, log)
+	if err != nil {
+		return nil, err
+	}
+	if err := db.track(!tracked); err != nil {
+		return nil, errors.Join(disk.Failed("opening "+dir, err), db.Close())
+	}
+	return db, nil
+}
+
+func open(dir string, profile Profile, guard *disk.Guard, log *slog.Logger) (*DB, error) {
+	if err := repairHelperFiles(dir); err != nil {
 		return nil, disk.Failed("opening "+dir, err)
 	}
-	o := badger.DefaultOptions(dir).WithLogger(logger{log}).WithMetricsEnabled(false).
+	dirFile, err := os.Open(dir)
+	if err != nil {
+		return nil, disk.Failed("opening "+dir, err)
+	}
+	logger := &logger{to: log}
+	o := badger.DefaultOptions(dir).WithLogger(logger).WithMetricsEnabled(false).
 		WithSyncWrites(true).WithDetectConflicts(false).
 		WithMemTableSize(profile.memTable).WithNumMemtables(2).WithNumCompactors(2).
 		WithValueThreshold(int64(profile.inline)).WithValueLogFileSize(logFileBytes).
 		WithCompression(options.None).WithBlockCacheSize(0).
-		WithVerifyValueChecksum(true).WithChecksumVerificationMode(options.OnTableAndBlockRead).
+		WithVerifyValueChecksum(true).WithChecksumVerificationMode(options.OnBlockRead).
 		// With one level under level 0, a forced compaction brings each delete to its value.
 		WithBaseLevelSize(256 << 20)
 	b, err := openBadger(o)
 	if err != nil {
+		dirFile.Close()
 		cause, _, _ := strings.Cut(err.Error(), "\n")
 		return nil, fault.New(fault.StorageError, "%s cannot be opened: %s", dir, cause).
 			WithHint("Check the folder's permissions. If it is damaged, restore a backup into an empty folder (tideline restore FILE).")
 	}
-	return &DB{badger: b, dir: dir, profile: profile, guard: guard, now: b.MaxVersion(), readers: map[uint64]int{}}, nil
+	return &DB{
+		badger: b, dir: dir, dirFile: dirFile, profile: profile, guard: guard, logger: logger,
+		now: b.MaxVersion(), readers: map[uint64]int{},
+	}, nil
 }
 
 func openBadger(o badger.Options) (b *badger.DB, err error) {
@@ -105,23 +139,6 @@ func openBadger(o badger.Options) (b *badger.DB, err error) {
 	return badger.OpenManaged(o)
 }
 
-// removeEmptyLogs clears what a kill leaves while Badger makes or deletes a log.
-func removeEmptyLogs(dir string) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	entries, err := os.ReadDir(dir)
-	for _, e := range entries {
-		if ext := filepath.Ext(e.Name()); ext != ".mem" && ext != ".vlog" {
-			continue
-		}
-		if info, statErr := e.Info(); statErr == nil && info.Size() == 0 {
-			err = errors.Join(err, os.Remove(filepath.Join(dir, e.Name())))
-		}
-	}
-	return err
-}
-
 // Close waits for the calls in progress. Later ones fail.
 func (db *DB) Close() error {
 	db.gate.Lock()
@@ -130,8 +147,11 @@ func (db *DB) Close() error {
 		return nil
 	}
 	db.closed = true
-	// Closing flushes the memtable, which a full disk would make fatal. The log has it all.
-	if err := db.guard.Room(-disk.Floor / 2); err != nil {
+	db.dirFile.Close()
+	db.commitFile.Close() // nil if opening failed
+	// Closing flushes the memtable. A full disk would make that fatal, and on a
+	// read-only one Badger would retry for ever. The log has it all.
+	if err := cmp.Or(db.guard.Room(-disk.Floor/2), disk.Writable(db.dir)); err != nil {
 		return err
 	}
 	return disk.Failed("closing", db.badger.Close())
@@ -179,6 +199,9 @@ func (db *DB) Broken() error {
 	return nil
 }
 
+// Writable fails if the database takes no writes, whatever their size.
+func (db *DB) Writable() error { return cmp.Or(db.Broken(), disk.Writable(db.dir)) }
+
 // Write applies all of ops or none, and syncs.
 func (db *DB) Write(ops []Op) error {
 	if len(ops) == 0 {
@@ -218,10 +241,7 @@ func (db *DB) write(ops []Op) error {
 	if db.closed {
 		return errClosed
 	}
-	if err := db.Broken(); err != nil {
-		return err
-	}
-	if err := db.guard.Room(size); err != nil {
+	if err := cmp.Or(db.Writable(), db.guard.Room(size)); err != nil {
 		return err
 	}
 	if err := db.commit(ops); err != nil {
@@ -237,7 +257,7 @@ func (db *DB) write(ops []Op) error {
 func (db *DB) commit(ops []Op) error {
 	txn := db.badger.NewTransactionAt(db.now, true)
 	defer txn.Discard()
-	for _, op := range ops {
+	for _, op := range append(slices.Clip(ops), Set(lastCommitKey, nil)) {
 		var err error
 		switch {
 		case len(op.sealed) > MaxValue:
@@ -254,7 +274,11 @@ func (db *DB) commit(ops []Op) error {
 			return disk.Failed("writing", err)
 		}
 	}
-	if err := txn.CommitAt(db.now+1, nil); err != nil {
+	err := txn.CommitAt(db.now+1, nil)
+	if err == nil {
+		err = db.acknowledge(db.now + 1)
+	}
+	if err != nil {
 		err = fault.New(fault.StorageError, "a write to the data folder failed: %v", err).
 			WithHint("Check the disk, then restart the server. Reads go on until then.")
 		db.broken.Store(&err)
@@ -271,15 +295,27 @@ func (db *DB) commit(ops []Op) error {
 	return nil
 }
 
-// logger passes on Badger's complaints, and its chatter only when debugging.
-type logger struct{ to *slog.Logger }
+// logger passes on Badger's errors and warnings, and the rest only when debugging.
+type logger struct {
+	to *slog.Logger
+	// failure is a failed system call. Badger reports a failed msync of the value log in no other way.
+	failure atomic.Pointer[error]
+}
 
-func (l logger) Errorf(format string, args ...any)   { l.log(slog.LevelError, format, args) }
-func (l logger) Warningf(format string, args ...any) { l.log(slog.LevelWarn, format, args) }
-func (l logger) Infof(format string, args ...any)    { l.log(slog.LevelDebug, format, args) }
-func (logger) Debugf(string, ...any)                 {}
+func (l *logger) Errorf(format string, args ...any) {
+	for _, arg := range args {
+		if errno, ok := arg.(syscall.Errno); ok {
+			l.failure.Store(new(error(errno)))
+		}
+	}
+	l.log(slog.LevelError, format, args)
+}
 
-func (l logger) log(level slog.Level, format string, args []any) {
+func (l *logger) Warningf(format string, args ...any) { l.log(slog.LevelWarn, format, args) }
+func (l *logger) Infof(format string, args ...any)    { l.log(slog.LevelDebug, format, args) }
+func (*logger) Debugf(string, ...any)                 {}
+
+func (l *logger) log(level slog.Level, format string, args []any) {
 	if ctx := context.Background(); l.to.Enabled(ctx, level) {
 		l.to.Log(ctx, level, strings.TrimSpace(fmt.Sprintf(format, args...)), "in", "badger")
 	}

@@ -150,6 +150,9 @@ func page(txn *badger.Txn, span Span, limit int) (items []Item, more bool, err e
 		it.Next()
 	}
 	for size := 0; it.ValidForPrefix(span.Prefix); it.Next() {
+		if bytes.HasPrefix(it.Item().Key(), []byte(internalPrefix)) {
+			continue
+		}
 		if len(items) == limit || size > BatchBytes {
 			return items, true, nil
 		}

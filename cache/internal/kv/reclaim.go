@@ -14,13 +14,13 @@ import (
 )
 
 const (
-	leastWaste = 1 << 20
+	minWaste = 1 << 20
 	// A log file is rewritten once this share of it is dead.
 	deadShare = 0.2
 )
 
 // scratchKey exists only for a moment, to give DropPrefix something to drop.
-var scratchKey = []byte("\xff\xffscratch")
+var scratchKey = []byte(internalPrefix + "scratch")
 
 // Reclaim gives the space of deleted values back to the disk, if there is enough to be worth it.
 func (db *DB) Reclaim(ctx context.Context) error {
@@ -28,10 +28,10 @@ func (db *DB) Reclaim(ctx context.Context) error {
 	defer db.reclaiming.Unlock()
 	// What an earlier process left is unknown, so the first call always looks.
 	waste := db.waste.Load()
-	if db.reclaimed && (waste < leastWaste || waste < db.size()/20 && db.guard.RoomForRows(0) == nil) {
+	if db.reclaimed && (waste < minWaste || waste < db.size()/20 && db.guard.RoomForRows(0) == nil) {
 		return nil
 	}
-	if err := db.compact(); err != nil {
+	if err := db.Compact(); err != nil {
 		return err
 	}
 	for {
@@ -59,9 +59,9 @@ func (db *DB) size() int64 {
 	return total
 }
 
-// compact makes Badger count its dead values, which it does only in a
-// compaction. DropPrefix is its one call that flushes and compacts on demand.
-func (db *DB) compact() error {
+// Compact moves all commits into tables, and has Badger drop and count its dead
+// values. DropPrefix is Badger's one call that flushes and compacts on demand.
+func (db *DB) Compact() error {
 	db.writing.Lock()
 	defer db.writing.Unlock()
 	if err := db.write([]Op{Set(scratchKey, nil)}); err != nil {
@@ -114,11 +114,11 @@ func (db *DB) unmap(ops []Op) {
 		}
 	}
 	var first []byte
-	most := 0
+	longest := 0
 	for _, op := range ops {
 		mapped(op.key, func(rest []byte) {
-			if len(rest) > most {
-				first, most = op.key, len(rest)
+			if len(rest) > longest {
+				first, longest = op.key, len(rest)
 			}
 		})
 	}
