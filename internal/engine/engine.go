@@ -32,6 +32,8 @@ type Engine interface {
 type Query struct {
 	SQL  string
 	Zone *time.Location // of the session; never nil
+	// Params are the values of the SQL's parameters. Only DuckDB binds them.
+	Params []Param
 	// Watch, if set, is given the statistics so far whenever the engine has new ones.
 	Watch func(Stats) error
 }

@@ -118,7 +118,7 @@ func (d *duck) start(ctx context.Context, q engine.Query, withRows bool) (*query
 	if err != nil {
 		return nil, err
 	}
-	query := &query{session: s, sql: sql, withRows: withRows}
+	query := &query{session: s, sql: sql, params: q.Params, withRows: withRows}
 	if err := query.setUp(ctx, d.source, q.Zone); err != nil {
 		query.close()
 		return nil, query.explain(err)

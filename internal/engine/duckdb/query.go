@@ -19,6 +19,7 @@ import (
 type query struct {
 	*session
 	sql       string
+	params    []engine.Param
 	withRows  bool // false if it will not be run, so that its tables need only their columns
 	outline   outline
 	statement capi.PreparedStatement
@@ -63,14 +64,16 @@ func (q *query) setUp(ctx context.Context, from source, zone *time.Location) err
 			break
 		}
 	}
-	if err == nil && capi.NParams(q.statement) > 0 {
-		return fault.New(fault.SQLError, "the SQL has a parameter, such as ? or $1").
-			WithHint("Put the value under vars, and write {{ sqlString .Vars.NAME }}.")
+	if err != nil {
+		return err
 	}
-	return err
+	return bindParams(q.statement, q.params)
 }
 
 func (q *query) describe() ([]table.Column, error) {
+	if capi.NParams(q.statement) > 0 {
+		return q.describeBound()
+	}
 	// From files with no rows, the type of sum(amount) is only DuckDB's default.
 	guessed := len(q.views) > 0 && !slices.ContainsFunc(q.views, func(v *view) bool { return !v.rowless })
 	columns := make([]table.Column, capi.PreparedStatementColumnCount(q.statement))
@@ -89,8 +92,11 @@ func (q *query) describe() ([]table.Column, error) {
 
 // stream runs the query. The sink's errors come back as they are.
 func (q *query) stream(ctx context.Context, sink engine.Sink) error {
-	if _, err := q.describe(); err != nil {
-		return err
+	if capi.NParams(q.statement) == 0 {
+		// A type that cannot be read is refused before the query costs anything.
+		if _, err := q.describe(); err != nil {
+			return err
+		}
 	}
 	err := q.exec("CALL truncate_duckdb_logs()", "SET enable_profiling = 'no_output'",
 		"SET lock_configuration = true", "BEGIN TRANSACTION READ ONLY")

@@ -14,6 +14,7 @@ import (
 
 	capi "github.com/duckdb/duckdb-go-bindings"
 
+	"tideline/internal/engine"
 	"tideline/internal/fault"
 	"tideline/internal/table"
 )
@@ -197,7 +198,7 @@ func resultFailure(result *capi.Result) error {
 
 func literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
 
-func identifier(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
+func identifier(name string) string { return engine.QuoteName(name) }
 
 func list(texts []string) string {
 	quoted := make([]string, len(texts))
