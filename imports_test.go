@@ -19,7 +19,7 @@ var layers = [][]string{
 	{"cmd", "bench"},
 	{"internal/cli"},
 	{"internal/demo", "internal/apptest", "internal/doctest"},
-	{"internal/app", "internal/client", "fixtures"},
+	{"internal/app", "internal/client", "internal/project", "fixtures"},
 	{"server", "internal/config"},
 	{"internal/service"},
 	{"internal/auth"},

@@ -741,12 +741,17 @@ components:
             fields: {type: array, items: {type: string}}
             line: {type: integer, description: "From 1, in the SQL of `field` or else in the file."}
             column: {type: integer}
+            template_line: {type: integer, description: "For an engine's error, whose `line` is in the rendered SQL: the line of `field` as it was written."}
             missing: {type: array, items: {type: string}}
             extra: {type: array, items: {type: string}}
             retyped: {type: array, items: {type: string}}
             key: {type: string}
             run: {type: string}
             dependents: {type: array, items: {type: string}}
+            remedies:
+              type: array
+              description: "What the caller can do, for a program to offer: `rebuild`, `keep_rows`, `force`, `takeover` or `list_snapshots`. More may be added."
+              items: {type: string}
             cause: {type: string, description: The code of the step that failed a chain.}
             backfill_cu: {type: number, description: What the last backfill cost.}
 

@@ -3,8 +3,8 @@ package cli
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,12 +16,24 @@ import (
 	"tideline/internal/cli/screen"
 	"tideline/internal/client"
 	"tideline/internal/config"
+	"tideline/internal/display"
 	"tideline/internal/fault"
-	"tideline/internal/service"
 )
 
-func (s *session) api(name string) (reply[api.API], error) {
-	return ask[api.API](s, client.Request{Path: []string{"apis", name}})
+func (s *session) api(name string) (client.Reply[api.API], error) { return s.client.API(s.ctx, name) }
+
+// zoneOf is the zone in which an API's periods begin; UTC if its definition is not shown.
+func zoneOf(a api.API) *time.Location {
+	if a.Definition == nil {
+		return time.UTC
+	}
+	return display.Zone(a.Definition.Timezone)
+}
+
+// zone looks up an API's zone. Times are still right in UTC, so a failure is not reported.
+func (s *session) zone(name string) *time.Location {
+	a, _ := s.api(name)
+	return zoneOf(a.Value)
 }
 
 func listCommand(c *config.Config) *cobra.Command {
@@ -29,14 +41,15 @@ func listCommand(c *config.Config) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "list [TEXT]", Aliases: []string{"ls"}, SuggestFor: []string{"apis", "status"},
 		Short: "List the APIs, or those with TEXT in their name, description or owner",
-		Args:  takes(0, 1, "some text to look for"), ValidArgsFunction: cobra.NoFileCompletions,
+		Args:  argCount(0, 1, "some text to look for"), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: online(c, func(s *session, args []string) error {
-			query := params("q", strings.Join(args, ""), "owner", filter.Owner, "endorsement", filter.Endorsement)
-			return present(s, client.Request{Path: []string{"apis"}, Query: query}, func(all list[api.API]) {
+			filter.Text = strings.Join(args, "")
+			all, err := s.client.APIs(s.ctx, filter)
+			return present(s, all, err, func(all client.List[api.API]) {
 				switch {
 				case len(all.Data) > 0:
 					s.drawAPIs(all.Data)
-				case len(query) > 0:
+				case filter != api.Filter{}:
 					s.notes.Printf("No API matches.")
 				default:
 					s.notes.Printf("There are no APIs that this token may read. Register one with: tideline apply FILE")
@@ -46,24 +59,24 @@ func listCommand(c *config.Config) *cobra.Command {
 	}
 	cmd.Flags().StringVar(&filter.Owner, "owner", "", "only those that this token's `name` owns")
 	cmd.Flags().StringVar(&filter.Endorsement, "endorsement", "", "only those with this `endorsement`: promoted, certified or none")
-	choices(cmd, "endorsement", "promoted", "certified", "none")
+	completeChoices(cmd, "endorsement", "promoted", "certified", "none")
 	return cmd
 }
 
 func (s *session) drawAPIs(apis []api.API) {
 	t := s.out.Table("NAME", "STATE", "ROWS", "POLICY", "LOOKBACK", "COVERED THROUGH", "NEXT RUN", "OWNER", "ENDORSEMENT").Right(2)
-	for _, api := range apis {
-		t.Row(api.Name, state(api), screen.Count(api.RowCount), string(api.Policy), cmp.Or(lookbackOf(api), screen.None),
-			instant(api.CoveredThrough, zoneOf(api)), instant(api.NextRunAt, zoneOf(api)), api.Owner, cmp.Or(api.Endorsement, screen.None))
+	for _, a := range apis {
+		t.Row(a.Name, state(a), display.Count(a.RowCount), string(a.Policy), cmp.Or(lookbackOf(a), display.None),
+			display.Instant(a.CoveredThrough, zoneOf(a)), display.Instant(a.NextRunAt, zoneOf(a)), a.Owner, cmp.Or(a.Endorsement, display.None))
 	}
 	t.Flush()
 }
 
 // state names all that is out of the ordinary.
-func state(api api.API) string {
+func state(a api.API) string {
 	return cmp.Or(joined(
-		when(api.ActiveRun != nil, "running"), when(api.Version == 0, "no backfill"), when(api.Stale, "stale"),
-		when(api.DriftRows > 0, "drift"), when(api.RebuildPending, "rebuild pending"), when(api.Paused, "paused"),
+		when(a.ActiveRun != nil, "running"), when(a.Version == 0, "no backfill"), when(a.Stale, "stale"),
+		when(a.DriftRows > 0, "drift"), when(a.RebuildPending, "rebuild pending"), when(a.Paused, "paused"),
 	), "ok")
 }
 
@@ -72,11 +85,11 @@ func joined(parts ...string) string {
 	return strings.Join(slices.DeleteFunc(slices.Clone(parts), func(part string) bool { return part == "" }), ", ")
 }
 
-func lookbackOf(api api.API) string {
-	if api.Lookback == nil {
+func lookbackOf(a api.API) string {
+	if a.Lookback == nil {
 		return ""
 	}
-	return api.Lookback.String() + when(api.Definition != nil && api.Definition.Lookback == "auto", " (auto)")
+	return a.Lookback.String() + when(a.Definition != nil && a.Definition.Lookback == "auto", " (auto)")
 }
 
 func showCommand(c *config.Config) *cobra.Command {
@@ -85,28 +98,31 @@ func showCommand(c *config.Config) *cobra.Command {
 		Use: "show NAME", SuggestFor: []string{"get", "describe", "info"},
 		Short:   "Show an API's state and columns, or its definition",
 		Example: "  tideline show orders\n  tideline show orders --yaml > orders.yaml\n  tideline show orders --history --yaml",
-		Args:    takes(1, 1, anAPI), ValidArgsFunction: completeAPIs(c, false),
+		Args:    argCount(1, 1, anAPI), ValidArgsFunction: completeAPIs(c, false),
 		RunE: online(c, func(s *session, args []string) error {
 			if asYAML {
 				c.JSON = false // it may come from a variable, which the flag beats
-				if err := refuse(s.cmd, "--yaml", "json"); err != nil {
+				if err := rejectFlags(s.cmd, "--yaml", "json"); err != nil {
 					return err
 				}
 			}
 			if history {
-				return presentHistory(s, paging{limit: 1, all: true}, []string{"apis", args[0], "definitions"}, func(all []api.Revision) {
+				fetch := func(page api.Page) (client.History[api.Revision], error) {
+					return s.client.Revisions(s.ctx, args[0], page)
+				}
+				return presentHistory(s, paging{limit: 1, all: true}, fetch, func(all []api.Revision) {
 					s.drawRevisions(all, asYAML)
 				})
 			}
-			api, err := s.api(args[0])
+			a, err := s.api(args[0])
 			switch {
 			case err != nil:
 			case !asYAML:
-				show(s, api, s.drawAPI)
-			case api.value.Definition == nil:
+				show(s, a, s.drawAPI)
+			case a.Value.Definition == nil:
 				err = fault.New(fault.Forbidden, "a reader is not shown definitions").WithHint("Use an editor's or an admin's token.")
 			default:
-				fmt.Fprintf(s.out.Data(), "%s", api.value.Definition.YAML())
+				fmt.Fprintf(s.out.Data(), "%s", a.Value.Definition.YAML())
 			}
 			return err
 		}),
@@ -116,53 +132,53 @@ func showCommand(c *config.Config) *cobra.Command {
 	return cmd
 }
 
-func (s *session) drawAPI(api api.API) {
-	zone := zoneOf(api)
+func (s *session) drawAPI(a api.API) {
+	zone := zoneOf(a)
 	fields := s.out.Fields()
-	fields.Field("name", api.Name)
-	fields.Field("description", strings.Join(strings.Fields(api.Description), " "))
-	fields.Field("state", state(api))
-	fields.Field("rows", fmt.Sprintf("%s, in version %d", screen.Count(api.RowCount), api.Version))
-	fields.Field("drift", when(api.DriftRows > 0, fmt.Sprintf("%s; mend with: tideline repair %s", screen.Counted(api.DriftRows, "row"), api.Name)))
-	fields.Field("source", api.Source)
-	fields.Field("refs", joined(api.Lineage.Parents...))
-	fields.Field("used by", joined(api.Lineage.Children...))
-	fields.Field("policy", string(api.Policy))
-	fields.Field("lookback", lookbackOf(api))
-	fields.Field("covered through", instant(api.CoveredThrough, zone))
-	if api.NextWindow != nil {
-		fields.Field("next window", window(*api.NextWindow, zone))
+	fields.Field("name", a.Name)
+	fields.Field("description", strings.Join(strings.Fields(a.Description), " "))
+	fields.Field("state", state(a))
+	fields.Field("rows", fmt.Sprintf("%s, in version %d", display.Count(a.RowCount), a.Version))
+	fields.Field("drift", when(a.DriftRows > 0, fmt.Sprintf("%s; mend with: tideline repair %s", display.Plural(a.DriftRows, "row"), a.Name)))
+	fields.Field("source", a.Source)
+	fields.Field("refs", joined(a.Lineage.Parents...))
+	fields.Field("used by", joined(a.Lineage.Children...))
+	fields.Field("policy", string(a.Policy))
+	fields.Field("lookback", lookbackOf(a))
+	fields.Field("covered through", display.Instant(a.CoveredThrough, zone))
+	if a.NextWindow != nil {
+		fields.Field("next window", display.Window(*a.NextWindow, zone))
 	}
-	if def := api.Definition; def != nil {
+	if def := a.Definition; def != nil {
 		fields.Field("schedule", def.Schedule)
 		fields.Field("labels", joined(def.Labels...))
 	}
-	fields.Field("next run", when(api.NextRunAt != nil, instant(api.NextRunAt, zone)))
-	fields.Field("next audit", when(api.NextAuditAt != nil, instant(api.NextAuditAt, zone)))
-	if run := api.ActiveRun; run != nil {
+	fields.Field("next run", when(a.NextRunAt != nil, display.Instant(a.NextRunAt, zone)))
+	fields.Field("next audit", when(a.NextAuditAt != nil, display.Instant(a.NextAuditAt, zone)))
+	if run := a.ActiveRun; run != nil {
 		fields.Field("active run", fmt.Sprintf("%s, %s %s", run.ID, run.Kind, activity(*run)))
 	}
-	if run := api.LastRun; run != nil {
-		fields.Field("last run", fmt.Sprintf("%s, %s %s at %s", run.ID, run.Kind, run.Status, instant(run.EndedAt, zone)))
+	if run := a.LastRun; run != nil {
+		fields.Field("last run", fmt.Sprintf("%s, %s %s at %s", run.ID, run.Kind, run.Status, display.Instant(run.EndedAt, zone)))
 		if run.Error != nil {
 			fields.Field("last error", run.Error.Message)
 		}
 	}
-	fields.Field("owner", api.Owner)
-	fields.Field("access", joined(cmp.Or(when(api.Public, "public"), "token"), api.Sensitivity.String(), api.Endorsement))
-	fields.Field("url", s.client.URL(client.Request{Path: []string{"apis", api.Name, "rows"}}))
+	fields.Field("owner", a.Owner)
+	fields.Field("access", joined(cmp.Or(when(a.Public, "public"), "token"), a.Sensitivity.String(), a.Endorsement))
+	fields.Field("url", s.client.RowsURL(a.Name))
 	fields.Flush()
 	s.out.Printf("")
-	t := s.out.Table("COLUMN", "TYPE", when(api.Definition != nil, "ROLE"))
-	for _, column := range api.Columns {
-		t.Row(column.Name, string(column.Type), roleOf(api, column.Name))
+	t := s.out.Table("COLUMN", "TYPE", when(a.Definition != nil, "ROLE"))
+	for _, column := range a.Columns {
+		t.Row(column.Name, string(column.Type), roleOf(a, column.Name))
 	}
 	t.Flush()
-	s.warn(api.Warnings)
+	s.warn(a.Warnings)
 }
 
-func roleOf(api api.API, column string) string {
-	def := api.Definition
+func roleOf(a api.API, column string) string {
+	def := a.Definition
 	if def == nil {
 		return ""
 	}
@@ -174,17 +190,17 @@ func roleOf(api api.API, column string) string {
 func (s *session) drawRevisions(all []api.Revision, asYAML bool) {
 	if asYAML {
 		for _, r := range all {
-			fmt.Fprintf(s.out.Data(), "---\n# revision %d, by %s at %s\n%s", r.Revision, screen.Line(r.By), instant(&r.At, time.UTC), r.Definition.YAML())
+			fmt.Fprintf(s.out.Data(), "---\n# revision %d, by %s at %s\n%s", r.Revision, screen.Line(r.By), display.Instant(&r.At, time.UTC), r.Definition.YAML())
 		}
 		return
 	}
 	t := s.out.Table("REVISION", "AT", "BY", "CHANGED").Right(0)
 	for i, r := range all {
-		changed := screen.None
+		changed := display.None
 		if i+1 < len(all) {
-			changed = joined(service.ChangedFields(all[i+1].Definition, r.Definition)...)
+			changed = joined(r.Definition.ChangedFields(all[i+1].Definition)...)
 		}
-		t.Row(strconv.FormatUint(r.Revision, 10), instant(&r.At, time.UTC), r.By, changed)
+		t.Row(strconv.FormatUint(r.Revision, 10), display.Instant(&r.At, time.UTC), r.By, changed)
 	}
 	t.Flush()
 }
@@ -194,15 +210,15 @@ func deleteCommand(c *config.Config) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "delete NAME...", Aliases: []string{"rm"}, SuggestFor: []string{"remove", "drop"},
 		Short: "Delete APIs, with their rows, snapshots and runs",
-		Args:  takes(1, -1, anAPI), ValidArgsFunction: completeAPIs(c, true),
+		Args:  argCount(1, -1, anAPI), ValidArgsFunction: completeAPIs(c, true),
 		RunE: online(c, func(s *session, names []string) error {
 			var apis []api.API
 			for _, name := range names { // so that one mistyped name deletes nothing
-				api, err := s.api(name)
+				a, err := s.api(name)
 				if err != nil {
 					return err
 				}
-				apis = append(apis, api.value)
+				apis = append(apis, a.Value)
 			}
 			if !yes && screen.Width(s.cmd.InOrStdin()) > 0 && !s.confirm("Delete "+joined(names...)+", with all rows and snapshots?") {
 				return fault.New(fault.Cancelled, "nothing was deleted")
@@ -223,7 +239,7 @@ func (s *session) delete(apis []api.API) error {
 		next := apis[max(0, slices.IndexFunc(apis, func(parent api.API) bool {
 			return !slices.ContainsFunc(apis, func(a api.API) bool { return slices.Contains(parent.Lineage.Children, a.Name) })
 		}))].Name
-		if _, err := s.client.JSON(s.ctx, client.Request{Method: http.MethodDelete, Path: []string{"apis", next}}); err != nil {
+		if err := s.client.DeleteAPI(s.ctx, next); err != nil {
 			if len(outcome.Deleted) > 0 {
 				return fault.From(err).WithHint("%s\nAlready deleted: %s", fault.From(err).Hint, joined(outcome.Deleted...))
 			}
@@ -255,47 +271,51 @@ func (s *session) confirm(question string) bool {
 	}
 }
 
-// settingCommand posts to the API's route of the same name.
-func settingCommand(c *config.Config, name, short string, draw func(*screen.Page, api.API)) *cobra.Command {
+// apiAction is a method of the client that changes one API.
+type apiAction func(*client.Client, context.Context, string) (client.Reply[api.API], error)
+
+// actionCommand makes a command that takes an API's name and calls action.
+func actionCommand(c *config.Config, name, short string, action apiAction, draw func(*screen.Page, api.API)) *cobra.Command {
 	return &cobra.Command{
 		Use: name + " NAME", Short: short,
-		Args: takes(1, 1, anAPI), ValidArgsFunction: completeAPIs(c, false),
+		Args: argCount(1, 1, anAPI), ValidArgsFunction: completeAPIs(c, false),
 		RunE: online(c, func(s *session, args []string) error {
-			request := client.Request{Method: http.MethodPost, Path: []string{"apis", args[0], name}}
-			return present(s, request, func(api api.API) { draw(s.out, api) })
+			changed, err := action(s.client, s.ctx, args[0])
+			return present(s, changed, err, func(a api.API) { draw(s.out, a) })
 		}),
 	}
 }
 
-func drawSchedule(out *screen.Page, api api.API) {
-	switch next := cmp.Or(api.NextRunAt, api.NextAuditAt); {
-	case api.Paused:
-		out.Printf("%s: paused; no scheduled run starts until: tideline resume %s", api.Name, api.Name)
+func drawSchedule(out *screen.Page, a api.API) {
+	switch next := cmp.Or(a.NextRunAt, a.NextAuditAt); {
+	case a.Paused:
+		out.Printf("%s: paused; no scheduled run starts until: tideline resume %s", a.Name, a.Name)
 	case next == nil:
-		out.Printf("%s: resumed, but it has no schedule", api.Name)
+		out.Printf("%s: resumed, but it has no schedule", a.Name)
 	default:
-		out.Printf("%s: resumed; the next run is at %s", api.Name, instant(next, zoneOf(api)))
+		out.Printf("%s: resumed; the next run is at %s", a.Name, display.Instant(next, zoneOf(a)))
 	}
 }
 
-func drawOwner(out *screen.Page, api api.API) {
-	out.Printf("%s: now owned by %s", api.Name, api.Owner)
+func drawOwner(out *screen.Page, a api.API) {
+	out.Printf("%s: now owned by %s", a.Name, a.Owner)
 }
 
 func snapshotsCommand(c *config.Config) *cobra.Command {
 	return &cobra.Command{
 		Use: "snapshots NAME", Short: "List the snapshots that an API keeps",
-		Args: takes(1, 1, anAPI), ValidArgsFunction: completeAPIs(c, false),
+		Args: argCount(1, 1, anAPI), ValidArgsFunction: completeAPIs(c, false),
 		RunE: online(c, func(s *session, args []string) error {
-			return present(s, client.Request{Path: []string{"apis", args[0], "snapshots"}}, func(all list[api.Snapshot]) {
+			all, err := s.client.Snapshots(s.ctx, args[0])
+			return present(s, all, err, func(all client.List[api.Snapshot]) {
 				if len(all.Data) == 0 {
 					s.notes.Printf("%s has no snapshots. A definition keeps them with, say: snapshots: {every: day, keep: 30}", args[0])
 					return
 				}
-				api, _ := s.api(args[0]) // only for its zone
+				zone := s.zone(args[0])
 				t := s.out.Table("ID", "AS OF", "ROWS").Right(0, 2)
 				for _, snapshot := range all.Data {
-					t.Row(strconv.FormatUint(snapshot.ID, 10), instant(&snapshot.AsOf, zoneOf(api.value)), screen.Count(snapshot.RowCount))
+					t.Row(strconv.FormatUint(snapshot.ID, 10), display.Instant(&snapshot.AsOf, zone), display.Count(snapshot.RowCount))
 				}
 				t.Flush()
 			})

@@ -1,9 +1,6 @@
 package cli
 
 import (
-	"cmp"
-	"net/http"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,17 +9,21 @@ import (
 	"tideline/internal/client"
 	"tideline/internal/config"
 	"tideline/internal/fault"
+	"tideline/internal/project"
 )
 
-type applyOptions struct{ rebuild, keepRows, noRun, force bool }
+type applyOptions struct {
+	fileFlags
+	rebuild, keepRows, noRun, force bool
+}
 
 // applied is what became of one file.
 type applied struct {
-	File   string          `json:"file"`
-	Name   string          `json:"name"`
-	Result string          `json:"result"` // created, updated or unchanged
-	API    reply[api.API]  `json:"api"`
-	Run    *reply[api.Run] `json:"run"`
+	File   string                 `json:"file"`
+	Name   string                 `json:"name"`
+	Result string                 `json:"result"` // created, updated or unchanged
+	API    client.Reply[api.API]  `json:"api"`
+	Run    *client.Reply[api.Run] `json:"run"`
 }
 
 func applyCommand(c *config.Config) *cobra.Command {
@@ -36,10 +37,11 @@ func applyCommand(c *config.Config) *cobra.Command {
 			"--rebuild and --keep-rows hold for each file that is named. For a file found in a\n" +
 			"folder they hold only if its change needs one of them.",
 		Example:           "  tideline apply daily_fees.yaml\n  tideline apply apis/ --rebuild",
-		Args:              takes(1, -1, "a definition file, or a folder of them"),
+		Args:              argCount(1, -1, "a definition file, or a folder of them"),
 		ValidArgsFunction: completeDefinitions,
 		RunE:              online(c, o.run),
 	}
+	o.add(cmd)
 	f := cmd.Flags()
 	f.BoolVar(&o.rebuild, "rebuild", false, "load the rows again; the old ones serve meanwhile")
 	f.BoolVar(&o.keepRows, "keep-rows", false, "keep the rows through a change of their meaning (also --rebuild=false)")
@@ -52,10 +54,14 @@ func (o *applyOptions) run(s *session, args []string) error {
 	if o.rebuild && o.keepRows {
 		return usage(s.cmd, "--rebuild and --keep-rows are opposites")
 	}
-	files, err := s.readDefinitions(args)
+	loaded, err := o.load(s, args)
 	if err != nil {
 		return err
 	}
+	if loaded.UnusedVars != nil {
+		return loaded.UnusedVars
+	}
+	files := loaded.Files
 	var outcome struct {
 		Data  []applied    `json:"data"`
 		Error *fault.Error `json:"error,omitempty"`
@@ -67,7 +73,7 @@ func (o *applyOptions) run(s *session, args []string) error {
 			outcome.Data = append(outcome.Data, *done)
 		}
 		if err != nil {
-			outcome.Error = leaving(fault.From(s.explain(err)), files[i+1:])
+			outcome.Error = withUnapplied(fault.From(s.explain(err)), files[i+1:])
 			break
 		}
 	}
@@ -80,48 +86,48 @@ func (o *applyOptions) run(s *session, args []string) error {
 	return nil
 }
 
-// leaving adds to an error the files that were not reached.
-func leaving(e *fault.Error, rest []definitionFile) *fault.Error {
+// withUnapplied adds to an error the files that were not reached.
+func withUnapplied(e *fault.Error, rest []*project.File) *fault.Error {
 	if len(rest) == 0 || e.Code == client.Unreachable {
 		return e
 	}
 	paths := make([]string, len(rest))
 	for i, f := range rest {
-		paths[i] = f.path
+		paths[i] = f.Path
 	}
 	return e.WithHint("%s\nNot applied: %s", e.Hint, strings.Join(paths, ", "))
 }
 
 // apply sends one file. It gives a result if the definition was taken, even if its backfill then failed.
-func (o *applyOptions) apply(s *session, f definitionFile) (*applied, error) {
-	name := f.spec.Name
+func (o *applyOptions) apply(s *session, f *project.File) (*applied, error) {
+	name := f.Name
 	before, err := s.api(name)
 	if err != nil && !fault.Is(err, fault.NotFound) && !fault.Is(err, fault.Forbidden) {
 		return nil, err
 	}
-	done := &applied{File: f.path, Name: name, Result: "updated"}
+	done := &applied{File: f.Path, Name: name, Result: "updated"}
 	if done.API, err = o.put(s, f); err != nil {
-		return nil, f.blame(err)
+		return nil, locateInFile(f, err)
 	}
-	api := done.API.value
-	switch before.value.Revision {
+	a := done.API.Value
+	switch before.Value.Revision {
 	case 0:
 		done.Result = "created"
-	case api.Revision:
+	case a.Revision:
 		done.Result = "unchanged"
 	}
 	if !s.config.JSON {
 		s.out.Printf("%s: %s", name, done.Result)
 	}
-	s.warn(api.Warnings)
-	loads := api.Version == 0 || api.RebuildPending
-	if api.ActiveRun == nil || o.noRun || !loads {
+	s.warn(a.Warnings)
+	loads := a.Version == 0 || a.RebuildPending
+	if a.ActiveRun == nil || o.noRun || !loads {
 		if loads {
 			s.notes.Printf("Its backfill is still to run: tideline refresh %s", name)
 		}
 		return done, nil
 	}
-	run, err := s.follow(*api.ActiveRun)
+	run, err := s.follow(*a.ActiveRun)
 	if err != nil {
 		return done, err
 	}
@@ -130,27 +136,23 @@ func (o *applyOptions) apply(s *session, f definitionFile) (*applied, error) {
 		done.API = after
 	}
 	if !s.config.JSON {
-		s.drawOutcome(run.value, zoneOf(api))
+		s.drawOutcome(run.Value, zoneOf(a))
 	}
-	if err := verdict(run.value); err != nil {
-		return done, f.locate(err)
+	if err := runError(run.Value); err != nil {
+		return done, f.Locate(err)
 	}
 	return done, nil
 }
 
-func (o *applyOptions) put(s *session, f definitionFile) (reply[api.API], error) {
-	rebuild := cmp.Or(when(o.keepRows, "false"), when(s.cmd.Flags().Changed("rebuild"), strconv.FormatBool(o.rebuild)))
-	send := func(rebuild string) (reply[api.API], error) {
-		return ask[api.API](s, client.Request{
-			Method: http.MethodPut, Path: []string{"apis", f.spec.Name}, Body: f.data,
-			Query: params("rebuild", rebuild, "run", when(o.noRun, "false"), "force", when(o.force, "true")),
-		})
-	}
+func (o *applyOptions) put(s *session, f *project.File) (client.Reply[api.API], error) {
+	options := api.PutOptions{NoRun: o.noRun, Force: o.force}
 	// One file's edit must not cost a backfill of every API in its folder.
-	if f.listed && rebuild != "" {
-		if api, err := send(""); !fault.Is(err, fault.RebuildRequired) {
-			return api, err
+	settled := o.keepRows || s.cmd.Flags().Changed("rebuild")
+	if !f.Named || !settled {
+		if reply, err := s.client.PutAPI(s.ctx, f.Name, f.Body, options); !settled || !fault.Is(err, fault.RebuildRequired) {
+			return reply, err
 		}
 	}
-	return send(rebuild)
+	options.Rebuild = &o.rebuild
+	return s.client.PutAPI(s.ctx, f.Name, f.Body, options)
 }

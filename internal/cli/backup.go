@@ -3,12 +3,12 @@ package cli
 import (
 	"cmp"
 	"context"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"tideline/cache"
-	"tideline/internal/client"
 	"tideline/internal/config"
 )
 
@@ -19,12 +19,12 @@ func backupCommand(c *config.Config) *cobra.Command {
 		Long: "Save a consistent copy of all the server's data, while it runs: definitions, rows,\n" +
 			"snapshots, runs, the ledger and named tokens. The file appears only once it is whole,\n" +
 			"and only its owner may read it. The file - is standard output.",
-		Args: takes(1, 1, "a file to write"),
+		Args: argCount(1, 1, "a file to write"),
 		RunE: online(c, func(s *session, args []string) error {
 			if args[0] == stdio && s.out.Width() > 0 {
 				return usage(s.cmd, "a backup is not text, so name a file or a pipe")
 			}
-			return s.save(args[0], 0o600, client.Request{Path: []string{"backup"}})
+			return s.save(args[0], 0o600, func() (io.ReadCloser, error) { return s.client.Backup(s.ctx) })
 		}),
 	}
 }
@@ -36,7 +36,7 @@ func restoreCommand(c *config.Config) *cobra.Command {
 		Long: "Fill a new or empty data folder from a backup. A damaged file, or a folder that holds\n" +
 			"data or is in use, is refused and nothing is changed. The file - is standard input.",
 		Example: "  tideline restore monday.backup --data /var/lib/tideline",
-		Args:    takes(1, 1, "a file that tideline backup wrote"),
+		Args:    argCount(1, 1, "a file that tideline backup wrote"),
 		RunE: offline(c, func(s *session, args []string) error {
 			in := s.cmd.InOrStdin()
 			if args[0] != stdio {

@@ -3,15 +3,19 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"tideline/costing"
+	"tideline/internal/api"
 	"tideline/internal/cli/screen"
 	"tideline/internal/client"
 	"tideline/internal/config"
+	"tideline/internal/display"
 )
 
 type costOptions struct {
@@ -28,7 +32,7 @@ func costCommand(c *config.Config) *cobra.Command {
 		Long: "Report what one API, or all, spent in compute units (CU), beside what the same\n" +
 			"refreshes would have cost with the backfill SQL each time.",
 		Example: "  tideline cost\n  tideline cost orders --start 2026-01-01 --end 2026-02-01 --by-day\n  tideline cost orders --ledger --csv > ledger.csv",
-		Args:    takes(0, 1, anAPI), ValidArgsFunction: completeAPIs(c, false),
+		Args:    argCount(0, 1, anAPI), ValidArgsFunction: completeAPIs(c, false),
 		RunE: online(c, o.run),
 	}
 	f := cmd.Flags()
@@ -42,31 +46,35 @@ func costCommand(c *config.Config) *cobra.Command {
 }
 
 func (o *costOptions) run(s *session, args []string) error {
-	request := client.Request{Path: []string{"cost"}, Query: params("start", o.start, "end", o.end, "format", when(o.csv, "csv"))}
-	if len(args) > 0 {
-		request.Path = []string{"apis", args[0], cmp.Or(when(o.ledger, "ledger"), "cost")}
-	}
+	name, dates := strings.Join(args, ""), api.Dates{Start: o.start, End: o.end}
 	var err error
 	switch {
 	case !o.ledger:
-		err = refuse(s.cmd, "a report, only with --ledger", "limit", "all")
+		err = rejectFlags(s.cmd, "a report, only with --ledger", "limit", "all")
 	case len(args) == 0:
 		err = usage(s.cmd, "--ledger needs %s", anAPI)
 	default:
-		err = refuse(s.cmd, "--ledger", "start", "end", "by-day")
+		err = rejectFlags(s.cmd, "--ledger", "start", "end", "by-day")
 	}
 	switch {
 	case err != nil:
 		return err
 	case o.csv:
-		if err := refuse(s.cmd, "--csv", "json", "limit"); err != nil {
+		if err := rejectFlags(s.cmd, "--csv", "json", "limit"); err != nil {
 			return err
 		}
-		return s.save(stdio, 0, request)
+		return s.save(stdio, 0, func() (io.ReadCloser, error) {
+			if o.ledger {
+				return s.client.LedgerCSV(s.ctx, name)
+			}
+			return s.client.CostCSV(s.ctx, name, dates)
+		})
 	case o.ledger:
-		return presentHistory(s, o.paging, request.Path, s.drawLedger)
+		fetch := func(page api.Page) (client.History[costing.Entry], error) { return s.client.Ledger(s.ctx, name, page) }
+		return presentHistory(s, o.paging, fetch, s.drawLedger)
 	}
-	return present(s, request, func(r costing.Report) {
+	report, err := s.client.Cost(s.ctx, name, dates)
+	return present(s, report, err, func(r costing.Report) {
 		if dates := joined(when(o.start != "", "from "+o.start), when(o.end != "", "before "+o.end)); dates != "" {
 			s.out.Printf("Totals are of the days %s, in UTC.\n", dates)
 		}
@@ -84,10 +92,10 @@ func (o *costOptions) run(s *session, args []string) error {
 			t.Flush()
 		}
 		if n := r.UnknownQueries; n > 0 {
-			s.notes.Printf("warning: the engine gave no figures for %s, so what was spent is a lower bound", screen.Counted(n, "query"))
+			s.notes.Printf("warning: the engine gave no figures for %s, so what was spent is a lower bound", display.Plural(n, "query"))
 		}
 		if n := r.UnknownRefreshes; n > 0 {
-			s.notes.Printf("warning: the cost if all were full leaves out %s with no figures", screen.Counted(n, "refresh"))
+			s.notes.Printf("warning: the cost if all were full leaves out %s with no figures", display.Plural(n, "refresh"))
 		}
 	})
 }
@@ -97,13 +105,13 @@ func (s *session) drawAccount(r costing.Report) {
 	fields.Field("api", r.API+when(r.Deleted, " (deleted)"))
 	fields.Field("backfill", inUnits(r.BackfillCU))
 	fields.Field("last incremental", inUnits(r.LastIncrementalCU))
-	fields.Field("last saving", screen.Percent(r.LastSaving))
+	fields.Field("last saving", display.Percent(r.LastSaving))
 	if b := r.Baseline; b != nil {
-		fields.Field("baseline", fmt.Sprintf("%s for one full refresh, measured by the %s %s at %s", inUnits(&b.CU), b.Kind, b.Run, instant(&b.MeasuredAt, time.UTC)))
+		fields.Field("baseline", fmt.Sprintf("%s for one full refresh, measured by the %s %s at %s", inUnits(&b.CU), b.Kind, b.Run, display.Instant(&b.MeasuredAt, time.UTC)))
 	}
 	fields.Flush()
-	s.out.Printf("\nOver %s, in %s:", screen.Counted(r.Refreshes, "refresh"), screen.Counted(r.Queries, "query"))
-	s.drawBothWays(r.FullRefreshCU, r.SpentCU, r.Saving, r.Money, "spent")
+	s.out.Printf("\nOver %s, in %s:", display.Plural(r.Refreshes, "refresh"), display.Plural(r.Queries, "query"))
+	s.drawAgainstFull(r.FullRefreshCU, r.SpentCU, r.Saving, r.Money, "spent")
 	if parts := joined(when(r.ProbeCU > 0, inUnits(&r.ProbeCU)+" on probes"), when(r.AuditCU > 0, inUnits(&r.AuditCU)+" on audits"),
 		when(r.FailedCU > 0, inUnits(&r.FailedCU)+" on queries that failed")); parts != "" {
 		s.out.Printf("  What was spent includes %s.", parts)
@@ -131,8 +139,8 @@ func (s *session) totalsTable(first string, sum costing.Totals) *screen.Table {
 
 func totalsRow(label string, t costing.Totals) []string {
 	return []string{
-		label, screen.Count(t.Refreshes), screen.Units(&t.FullRefreshCU), when(t.UnknownQueries > 0, "≥") + screen.Units(&t.SpentCU),
-		screen.Units(&t.SavedCU), screen.Percent(t.Saving),
+		label, display.Count(t.Refreshes), display.Units(&t.FullRefreshCU), when(t.UnknownQueries > 0, "≥") + display.Units(&t.SpentCU),
+		display.Units(&t.SavedCU), display.Percent(t.Saving),
 		amounts(t.Money, func(m costing.Money) float64 { return m.Spent }), amounts(t.Money, func(m costing.Money) float64 { return m.Saved }),
 	}
 }
@@ -140,25 +148,25 @@ func totalsRow(label string, t costing.Totals) []string {
 func amounts(money []costing.Money, pick func(costing.Money) float64) string {
 	texts := make([]string, len(money))
 	for i, m := range money {
-		texts[i] = screen.Money(pick(m), m.Currency)
+		texts[i] = display.Money(pick(m), m.Currency)
 	}
 	return joined(texts...)
 }
 
-func inUnits(cu *float64) string { return screen.Units(cu) + when(cu != nil, " CU") }
+func inUnits(cu *float64) string { return display.Units(cu) + when(cu != nil, " CU") }
 
 func (s *session) drawProjection(p *costing.Projection) {
 	if p != nil {
-		s.out.Printf("\nProjected for 30 days on schedule, %s:", screen.Counted(int64(p.Refreshes), "refresh"))
-		s.drawBothWays(p.FullRefreshCU, p.IncrementalCU, p.Saving, p.Money, "incremental")
+		s.out.Printf("\nProjected for 30 days on schedule, %s:", display.Plural(int64(p.Refreshes), "refresh"))
+		s.drawAgainstFull(p.FullRefreshCU, p.IncrementalCU, p.Saving, p.Money, "incremental")
 	}
 }
 
-// drawBothWays sets what was or would be spent under the cost of full refreshes.
-func (s *session) drawBothWays(full, spent float64, saving *float64, money []costing.Money, label string) {
+// drawAgainstFull sets what was or would be spent under the cost of full refreshes.
+func (s *session) drawAgainstFull(full, spent float64, saving *float64, money []costing.Money, label string) {
 	t := s.out.Table("  if all were full", inUnits(&full), amounts(money, func(m costing.Money) float64 { return m.FullRefresh })).Right(1, 2)
 	t.Row("  "+label, inUnits(&spent), amounts(money, func(m costing.Money) float64 { return m.Spent }))
-	t.Row("  saved", inUnits(new(full-spent)), amounts(money, func(m costing.Money) float64 { return m.Saved }), when(saving != nil, screen.Percent(saving)))
+	t.Row("  saved", inUnits(new(full-spent)), amounts(money, func(m costing.Money) float64 { return m.Saved }), when(saving != nil, display.Percent(saving)))
 	t.Flush()
 }
 
@@ -166,13 +174,13 @@ func (s *session) drawLedger(entries []costing.Entry) {
 	priced := slices.ContainsFunc(entries, func(e costing.Entry) bool { return e.Amount != nil })
 	t := s.out.Table("AT", "RUN", "PURPOSE", "CU", "ROWS", "BYTES", "CPU MS", "ENGINE ID", when(priced, "AMOUNT")).Right(3, 4, 5, 6, 8)
 	for _, e := range entries {
-		figure := func(n int64) string { return cmp.Or(when(e.Cost.Figure() == nil, screen.None), screen.Count(n)) }
+		figure := func(n int64) string { return cmp.Or(when(e.Cost.Figure() == nil, display.None), display.Count(n)) }
 		amount := ""
 		if e.Amount != nil {
-			amount = screen.Money(*e.Amount, e.Currency)
+			amount = display.Money(*e.Amount, e.Currency)
 		}
-		t.Row(instant(&e.At, time.UTC), e.Run, string(e.Purpose)+when(e.Failed, " (failed)"), unitsOf(e.Cost),
-			figure(e.Cost.Rows), figure(e.Cost.Bytes), figure(e.Cost.CPUMillis), cmp.Or(e.EngineID, screen.None), amount)
+		t.Row(display.Instant(&e.At, time.UTC), e.Run, string(e.Purpose)+when(e.Failed, " (failed)"), unitsOf(e.Cost),
+			figure(e.Cost.Rows), figure(e.Cost.Bytes), figure(e.Cost.CPUMillis), cmp.Or(e.EngineID, display.None), amount)
 	}
 	t.Flush()
 }

@@ -11,9 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"tideline/internal/api"
-	"tideline/internal/cli/screen"
-	"tideline/internal/client"
 	"tideline/internal/config"
+	"tideline/internal/display"
 	"tideline/internal/fault"
 	"tideline/internal/format"
 	"tideline/internal/table"
@@ -43,7 +42,7 @@ func exportCommand(c *config.Config) *cobra.Command {
 			"With --format cdm the last argument is a Common Data Model folder, which gets the\n" +
 			"APIs named before it, or else all that the token may read.",
 		Example: "  tideline export orders -o orders.parquet\n  tideline export orders status=eq.paid --format ndjson\n  tideline export --format cdm lake/",
-		Args:    takes(0, -1, anAPI),
+		Args:    argCount(0, -1, anAPI),
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 			if len(args) > 0 {
 				return nil, cobra.ShellCompDirectiveDefault
@@ -59,7 +58,7 @@ func exportCommand(c *config.Config) *cobra.Command {
 	f.IntVarP(&o.limit, "limit", "n", 0, "write at most this `number` of rows")
 	f.BoolVar(&o.raw, "raw", false, "in CSV, put no apostrophe before text that a spreadsheet would run")
 	f.StringVar(&o.location, "location", "", "for cdm, the `URL` at which readers will find the folder (default its file: URL)")
-	choices(cmd, "format", exportFormats...)
+	completeChoices(cmd, "format", exportFormats...)
 	return cmd
 }
 
@@ -101,12 +100,12 @@ func (o *exportOptions) run(s *session, args []string) error {
 	if s.cmd.Flags().Changed("limit") {
 		query.Set("limit", strconv.Itoa(o.limit))
 	}
-	return s.save(file, 0o666, client.Request{Path: []string{"apis", args[0], "export"}, Query: query})
+	return s.save(file, 0o666, func() (io.ReadCloser, error) { return s.client.Export(s.ctx, args[0], query) })
 }
 
 // folder writes a Common Data Model folder.
 func (o *exportOptions) folder(s *session, names []string) error {
-	if err := refuse(s.cmd, "--format cdm", "where", "select", "order", "snapshot", "limit"); err != nil {
+	if err := rejectFlags(s.cmd, "--format cdm", "where", "select", "order", "snapshot", "limit"); err != nil {
 		return err
 	}
 	dir := o.output
@@ -128,8 +127,8 @@ func (o *exportOptions) folder(s *session, names []string) error {
 		APIs   []string `json:"apis"`
 	}{Folder: dir}
 	var entities []format.Entity
-	for _, api := range apis {
-		entities, written.APIs = append(entities, s.entity(api)), append(written.APIs, api.Name)
+	for _, a := range apis {
+		entities, written.APIs = append(entities, s.entity(a)), append(written.APIs, a.Name)
 	}
 	absolute, err := filepath.Abs(dir)
 	if err == nil {
@@ -141,7 +140,7 @@ func (o *exportOptions) folder(s *session, names []string) error {
 	case s.config.JSON:
 		s.printJSON(written)
 	default:
-		s.out.Printf("Wrote %s to %s: %s", screen.Counted(int64(len(apis)), "API"), dir, joined(written.APIs...))
+		s.out.Printf("Wrote %s to %s: %s", display.Plural(int64(len(apis)), "API"), dir, joined(written.APIs...))
 	}
 	return nil
 }
@@ -149,21 +148,21 @@ func (o *exportOptions) folder(s *session, names []string) error {
 // exportable gives the APIs that are named, or else all that have rows.
 func (s *session) exportable(names []string) (apis []api.API, _ error) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		api, err := s.api(name)
+		a, err := s.api(name)
 		if err != nil {
 			return nil, err
 		}
-		apis = append(apis, api.value)
+		apis = append(apis, a.Value)
 	}
 	if len(names) > 0 {
 		return apis, nil
 	}
-	all, err := ask[list[api.API]](s, client.Request{Path: []string{"apis"}})
-	for _, api := range all.value.Data {
-		if api.Version == 0 {
-			s.notes.Printf("warning: %s is left out, since it has had no backfill", api.Name)
+	all, err := s.client.APIs(s.ctx, api.Filter{})
+	for _, a := range all.Value.Data {
+		if a.Version == 0 {
+			s.notes.Printf("warning: %s is left out, since it has had no backfill", a.Name)
 		} else {
-			apis = append(apis, api)
+			apis = append(apis, a)
 		}
 	}
 	if err == nil && len(apis) == 0 {
@@ -172,13 +171,13 @@ func (s *session) exportable(names []string) (apis []api.API, _ error) {
 	return apis, err
 }
 
-func (s *session) entity(api api.API) format.Entity {
-	e := format.Entity{Name: api.Name, Description: api.Description, RefreshedAt: *cmp.Or(api.RefreshedAt, &api.UpdatedAt)}
-	for _, column := range api.Columns {
+func (s *session) entity(a api.API) format.Entity {
+	e := format.Entity{Name: a.Name, Description: a.Description, RefreshedAt: *cmp.Or(a.RefreshedAt, &a.UpdatedAt)}
+	for _, column := range a.Columns {
 		e.Columns = append(e.Columns, table.Column{Name: column.Name, Type: table.Type{Kind: column.Type}})
 	}
 	e.CSV = func() (io.ReadCloser, error) {
-		return s.client.Download(s.ctx, client.Request{Path: []string{"apis", api.Name, "export"}, Query: params("format", "csv", "_raw", "true")})
+		return s.client.Export(s.ctx, a.Name, params("format", "csv", "_raw", "true"))
 	}
 	return e
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -18,13 +17,14 @@ import (
 
 // The codes that only the command line has, each with its own exit status.
 const (
-	driftFound fault.Code = "drift"
-	stopped    fault.Code = "stopped"
+	driftFound  fault.Code = "drift"
+	checkFailed fault.Code = "check_failed"
+	stopped     fault.Code = "stopped"
 )
 
 func exitStatus(err error) int {
 	switch fault.From(err).Code {
-	case driftFound:
+	case driftFound, checkFailed:
 		return 3
 	case stopped:
 		return 130 // as a shell reports Ctrl-C
@@ -38,15 +38,15 @@ func usage(cmd *cobra.Command, format string, args ...any) *fault.Error {
 	return fault.New(fault.BadRequest, format, args...).WithHint("Usage: %s\nTry: %s --help", cmd.UseLine(), cmd.CommandPath())
 }
 
-// takes checks the number of arguments; most < 0 is any number. needs words the first.
-func takes(least, most int, needs string) cobra.PositionalArgs {
+// argCount checks the number of arguments; maxArgs < 0 is any number. needs words the first.
+func argCount(minArgs, maxArgs int, needs string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		name := strings.TrimPrefix(cmd.CommandPath(), cmd.Root().Name()+" ")
 		switch {
-		case len(args) < least, len(args) > 0 && most != 0 && strings.TrimSpace(args[0]) == "":
+		case len(args) < minArgs, len(args) > 0 && maxArgs != 0 && strings.TrimSpace(args[0]) == "":
 			return usage(cmd, "%s needs %s", name, needs)
-		case most >= 0 && len(args) > most:
-			return usage(cmd, "%s was not expecting %.80q", name, args[most])
+		case maxArgs >= 0 && len(args) > maxArgs:
+			return usage(cmd, "%s was not expecting %.80q", name, args[maxArgs])
 		}
 		return nil
 	}
@@ -54,8 +54,8 @@ func takes(least, most int, needs string) cobra.PositionalArgs {
 
 const anAPI = "the name of an API"
 
-// choose is the work of a command that only has subcommands.
-func choose(cmd *cobra.Command, args []string) error {
+// runGroup is the work of a command that only has subcommands.
+func runGroup(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return cmd.Help()
 	}
@@ -76,8 +76,8 @@ func choose(cmd *cobra.Command, args []string) error {
 	return fault.New(fault.BadRequest, "there is no command %.80q", args[0]).WithHint("%s", hint)
 }
 
-// refuse is a usage error if any of the flags was given, since it would have no effect.
-func refuse(cmd *cobra.Command, with string, flags ...string) error {
+// rejectFlags is a usage error if any of the flags was given, since it would have no effect.
+func rejectFlags(cmd *cobra.Command, with string, flags ...string) error {
 	for _, name := range flags {
 		if cmd.Flags().Changed(name) {
 			return usage(cmd, "--%s does not go with %s", name, with)
@@ -86,9 +86,9 @@ func refuse(cmd *cobra.Command, with string, flags ...string) error {
 	return nil
 }
 
-// refuseEmpty stops a flag whose value is empty, most likely from a script's unset
+// rejectEmptyFlags stops a flag whose value is empty, most likely from a script's unset
 // variable. Taken as absent, it would widen a repair, or act as the local admin.
-func refuseEmpty(cmd *cobra.Command, _ []string) (err error) {
+func rejectEmptyFlags(cmd *cobra.Command, _ []string) (err error) {
 	cmd.Flags().Visit(func(f *pflag.Flag) {
 		if value := f.Value.String(); (value == "" || value == "[]") && f.Name != "key" {
 			err = usage(cmd, "--%s is empty", f.Name)
@@ -106,7 +106,7 @@ func (s *session) explain(err error) error {
 		return fault.New(stopped, "stopped before the end")
 	}
 	e := *fault.From(err)
-	e.Hint = inCommands(e.Hint)
+	e.Hint, e.Details.Remedies = hintText(&e), nil // so that explaining it again adds nothing
 	switch c := s.config; {
 	case e.Code != fault.Unauthorized:
 	case c.ClientToken() == "":
@@ -119,14 +119,30 @@ func (s *session) explain(err error) error {
 	return &e
 }
 
-var (
-	routeInHint = regexp.MustCompile(`(?:GET|POST) /v1/apis/([\w-]+)/(takeover|snapshots)`)
-	flagsInHint = strings.NewReplacer("with rebuild=true", "with --rebuild", "with rebuild=false", "with --keep-rows", "with force", "with --force")
-)
+// hintText gives an error's hint with its remedies as commands and flags. The server words them for HTTP.
+func hintText(e *fault.Error) string {
+	const rebuild = "Nothing was changed. Apply it again with --rebuild, and the old rows serve until the new ones are loaded"
+	switch {
+	case e.Code == fault.RebuildRequired && e.Offers(fault.KeepRows):
+		return rebuild + ", or with --keep-rows to keep the rows as they are."
+	case e.Code == fault.RebuildRequired && e.Offers(fault.Rebuild):
+		return rebuild + "."
+	case e.Offers(fault.Rebuild):
+		return e.Hint + "\n" + rebuildFlags
+	case e.Offers(fault.Force):
+		return e.Hint + "\nTo go ahead anyway, run the command again with --force."
+	case e.Offers(fault.Takeover):
+		return "Take it over first: tideline takeover " + e.Details.API
+	case e.Offers(fault.ListSnapshots):
+		return "See those that are kept with: tideline snapshots " + e.Details.API
+	}
+	return e.Hint
+}
 
-// inCommands rewords a server's advice, which is for HTTP clients, in commands and flags.
-func inCommands(advice string) string {
-	return routeInHint.ReplaceAllString(flagsInHint.Replace(advice), "tideline $2 $1")
+const rebuildFlags = "In tideline apply, those are --rebuild and --keep-rows."
+
+func warningText(w fault.Warning) string {
+	return w.Message + when(w.Code == string(fault.SchemaMismatch), " "+rebuildFlags)
 }
 
 func cannotRead(path string, err error) *fault.Error {

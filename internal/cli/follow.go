@@ -9,6 +9,7 @@ import (
 	"tideline/internal/api"
 	"tideline/internal/cli/screen"
 	"tideline/internal/client"
+	"tideline/internal/display"
 	"tideline/internal/fault"
 )
 
@@ -19,18 +20,16 @@ const (
 )
 
 // follow gives a run once it has ended, and shows its progress if that takes a while.
-func (s *session) follow(run api.Run) (reply[api.Run], error) {
+func (s *session) follow(run api.Run) (client.Reply[api.Run], error) {
 	type answer struct {
-		run reply[api.Run]
+		run client.Reply[api.Run]
 		err error
 	}
-	path := []string{"runs", run.ID}
-	waiter, ended := *s, make(chan answer, 1)
-	var cancel context.CancelFunc
-	waiter.ctx, cancel = context.WithCancel(s.ctx)
+	ended := make(chan answer, 1)
+	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
 	go func() {
-		run, err := ask[api.Run](&waiter, client.Request{Path: path, Query: params("wait", "true")})
+		run, err := s.client.WaitRun(ctx, run.ID)
 		ended <- answer{run, err}
 	}()
 
@@ -47,17 +46,17 @@ func (s *session) follow(run api.Run) (reply[api.Run], error) {
 			}
 		case <-tick.C:
 		}
-		now, err := ask[api.Run](s, client.Request{Path: path})
+		now, err := s.client.Run(s.ctx, run.ID)
 		switch {
 		case s.ctx.Err() != nil:
 			return now, fault.New(stopped, "stopped following run %s of %s, which goes on", run.ID, run.API).
 				WithHint("Follow it with: tideline runs %s --wait\nStop it with: tideline cancel %s", run.ID, run.ID)
 		case fault.Is(err, client.Unreachable):
 			return now, fault.From(err).Within("run "+run.ID).WithHint("Once the server is back, see how it ended with: tideline runs %s", run.ID)
-		case err != nil, now.value.Status.Ended() && !waiting:
+		case err != nil, now.Value.Status.Ended() && !waiting:
 			return now, err
 		}
-		status.draw(now.value)
+		status.draw(now.Value)
 	}
 }
 
@@ -76,7 +75,7 @@ func activity(run api.Run) string {
 	case p.Phase == "store":
 		return "storing"
 	}
-	return joined("fetching"+when(p.Pieces > 1, fmt.Sprintf(" piece %d of %d", p.PiecesDone+1, p.Pieces)), when(p.Rows > 0, screen.Counted(p.Rows, "row")))
+	return joined("fetching"+when(p.Pieces > 1, fmt.Sprintf(" piece %d of %d", p.PiecesDone+1, p.Pieces)), when(p.Rows > 0, display.Plural(p.Rows, "row")))
 }
 
 // progress is one line that a terminal redraws, or plain lines for a log.

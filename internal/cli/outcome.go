@@ -12,13 +12,14 @@ import (
 	"tideline/costing"
 	"tideline/internal/api"
 	"tideline/internal/cli/screen"
+	"tideline/internal/display"
 )
 
 // drawOutcome says what a run that was followed did.
 func (s *session) drawOutcome(run api.Run, zone *time.Location) {
-	s.out.Printf("%s: %s %s in %s (run %s)", run.API, run.Kind, run.Status, took(cmp.Or(run.StartedAt, &run.CreatedAt), run.EndedAt), run.ID)
+	s.out.Printf("%s: %s %s in %s (run %s)", run.API, run.Kind, run.Status, display.Took(cmp.Or(run.StartedAt, &run.CreatedAt), run.EndedAt), run.ID)
 	s.out.Fields().
-		Field("  window", window(run.Window, zone)).
+		Field("  window", display.Window(run.Window, zone)).
 		Field("  rows", when(run.Status == api.Succeeded, rowsOf(run))).
 		Field("  cost", costOf(run.Cost)).
 		Flush()
@@ -29,10 +30,10 @@ func (s *session) drawOutcome(run api.Run, zone *time.Location) {
 func rowsOf(run api.Run) string {
 	r := run.Rows
 	if run.Kind == api.Verify {
-		return screen.Count(r.Read) + " read"
+		return display.Count(r.Read) + " read"
 	}
 	return fmt.Sprintf("%s read: %s inserted, %s updated, %s deleted, %s unchanged",
-		screen.Count(r.Read), screen.Count(r.Inserted), screen.Count(r.Updated), screen.Count(r.Deleted), screen.Count(r.Unchanged))
+		display.Count(r.Read), display.Count(r.Inserted), display.Count(r.Updated), display.Count(r.Deleted), display.Count(r.Unchanged))
 }
 
 // unitsOf writes a cost's CU, and never passes off a part of it as the whole.
@@ -40,18 +41,18 @@ func unitsOf(c costing.Cost) string {
 	if c.Figure() == nil {
 		return "unknown"
 	}
-	return when(c.Unknown, "≥") + screen.Units(c.Figure())
+	return when(c.Unknown, "≥") + display.Units(c.Figure())
 }
 
 func costOf(c costing.Cost) string {
 	if c.Figure() == nil {
 		return "unknown: the engine gave no figures"
 	}
-	return fmt.Sprintf("%s CU (%s and %s scanned)", unitsOf(c), screen.Counted(c.Rows, "row"), screen.Bytes(c.Bytes))
+	return fmt.Sprintf("%s CU (%s and %s scanned)", unitsOf(c), display.Plural(c.Rows, "row"), display.Bytes(c.Bytes))
 }
 
 // drawDrift shows what an audit found, in at most so many periods.
-func (s *session) drawDrift(run api.Run, zone *time.Location, most int) {
+func (s *session) drawDrift(run api.Run, zone *time.Location, maxPeriods int) {
 	d := run.Drift
 	if d == nil || run.Status != api.Succeeded {
 		return
@@ -61,15 +62,15 @@ func (s *session) drawDrift(run api.Run, zone *time.Location, most int) {
 		return
 	}
 	s.out.Printf("\nDrift%s: %s missing, %s extra, %s changed", when(run.Kind == api.Repair, ", now mended"),
-		screen.Count(d.Missing), screen.Count(d.Extra), screen.Count(d.Changed))
+		display.Count(d.Missing), display.Count(d.Extra), display.Count(d.Changed))
 	if len(d.Periods) > 0 {
 		s.out.Printf("")
 		t := s.out.Table("PERIOD", "MISSING", "EXTRA", "CHANGED").Right(1, 2, 3)
-		for _, p := range d.Periods[:min(most, len(d.Periods))] {
-			t.Row(boundary(p.Period, zone), screen.Count(p.Missing), screen.Count(p.Extra), screen.Count(p.Changed))
+		for _, p := range d.Periods[:min(maxPeriods, len(d.Periods))] {
+			t.Row(display.Boundary(p.Period, zone), display.Count(p.Missing), display.Count(p.Extra), display.Count(p.Changed))
 		}
-		if t.Flush(); len(d.Periods) > most {
-			s.out.Printf("and %s more: tideline runs %s", screen.Count(int64(len(d.Periods)-most)), run.ID)
+		if t.Flush(); len(d.Periods) > maxPeriods {
+			s.out.Printf("and %s more: tideline runs %s", display.Count(int64(len(d.Periods)-maxPeriods)), run.ID)
 		}
 	}
 	if len(d.Samples) > 0 {
@@ -87,7 +88,7 @@ func difference(sample api.Sample) string {
 	var cached, source map[string]json.RawMessage
 	_, _ = json.Unmarshal(sample.Cached, &cached), json.Unmarshal(sample.Source, &source) // an absent side stays nil
 	if cached == nil || source == nil {
-		return cmp.Or(string(sample.Cached), screen.None) + " → " + cmp.Or(string(sample.Source), screen.None)
+		return cmp.Or(string(sample.Cached), display.None) + " → " + cmp.Or(string(sample.Source), display.None)
 	}
 	var changes []string
 	for _, name := range slices.Sorted(maps.Keys(source)) {
@@ -101,7 +102,7 @@ func difference(sample api.Sample) string {
 func (s *session) drawRuns(runs []api.Run, zone *time.Location) {
 	t := s.out.Table("RUN", "KIND", "STATUS", "AS OF", "WINDOW", "READ", "NEW", "UPDATED", "DELETED", "CU", "TOOK", "NOTES").Right(5, 6, 7, 8, 9, 10)
 	for _, run := range runs {
-		notes := []string{when(run.Trigger != api.ByCaller, string(run.Trigger)), when(run.Drift.Rows() > 0, "drift in "+screen.Counted(run.Drift.Rows(), "row"))}
+		notes := []string{when(run.Trigger != api.ByCaller, string(run.Trigger)), when(run.Drift.Rows() > 0, "drift in "+display.Plural(run.Drift.Rows(), "row"))}
 		if run.Error != nil && run.Status == api.Failed {
 			notes = append(notes, string(run.Error.Code))
 		}
@@ -109,9 +110,9 @@ func (s *session) drawRuns(runs []api.Run, zone *time.Location) {
 			notes = append(notes, w.Code)
 		}
 		r := run.Rows
-		t.Row(run.ID, string(run.Kind), string(run.Status), instant(&run.AsOf, zone), window(run.Window, zone),
-			screen.Count(r.Read), screen.Count(r.Inserted), screen.Count(r.Updated), screen.Count(r.Deleted),
-			unitsOf(run.Cost), took(run.StartedAt, run.EndedAt), joined(notes...))
+		t.Row(run.ID, string(run.Kind), string(run.Status), display.Instant(&run.AsOf, zone), display.Window(run.Window, zone),
+			display.Count(r.Read), display.Count(r.Inserted), display.Count(r.Updated), display.Count(r.Deleted),
+			unitsOf(run.Cost), display.Took(run.StartedAt, run.EndedAt), joined(notes...))
 	}
 	t.Flush()
 }
@@ -124,26 +125,26 @@ func (s *session) drawRun(run api.Run, zone *time.Location) {
 	fields.Field("kind", string(run.Kind))
 	fields.Field("status", joined(string(run.Status), when(run.Status == api.Running, activity(run))))
 	fields.Field("trigger", joined(string(run.Trigger), when(run.By != "", "by "+run.By), when(run.ParentRun != "", "from run "+run.ParentRun)))
-	fields.Field("as of", instant(&run.AsOf, zone))
-	fields.Field("window", window(run.Window, zone))
-	fields.Field("started", instant(run.StartedAt, zone))
-	fields.Field("took", took(run.StartedAt, run.EndedAt))
+	fields.Field("as of", display.Instant(&run.AsOf, zone))
+	fields.Field("window", display.Window(run.Window, zone))
+	fields.Field("started", display.Instant(run.StartedAt, zone))
+	fields.Field("took", display.Took(run.StartedAt, run.EndedAt))
 	fields.Field("rows", when(run.Status == api.Succeeded, rowsOf(run)))
 	fields.Field("cost", costOf(run.Cost))
 	fields.Field("version", when(run.Status.Ended(), fmt.Sprint(run.Version)))
 	for _, w := range run.Warnings {
-		fields.Field("warning", w.Code+": "+inCommands(w.Message))
+		fields.Field("warning", w.Code+": "+warningText(w))
 	}
 	fields.Flush()
 	if e := run.Error; e != nil {
 		s.out.Printf("\nError (%s):", e.Code)
-		s.out.Block(inCommands(e.Error()))
+		s.out.Block(e.Message + "\n" + hintText(e))
 	}
 	if run.Drift != nil {
 		s.drawDrift(run, zone, len(run.Drift.Periods))
 	}
 	for i, q := range run.Queries {
-		s.out.Printf("\nQuery %d: %s", i+1, joined(string(q.Purpose), window(q.Window, zone), string(q.Status),
+		s.out.Printf("\nQuery %d: %s", i+1, joined(string(q.Purpose), display.Window(q.Window, zone), string(q.Status),
 			when(q.Attempt > 1, fmt.Sprint("attempt ", q.Attempt)), unitsOf(q.Cost)+" CU", when(q.EngineID != "", "engine id "+q.EngineID)))
 		if s.out.Block(q.SQL); q.Error != "" {
 			s.out.Printf("  error: %s", q.Error)

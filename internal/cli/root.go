@@ -4,6 +4,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -55,10 +56,10 @@ func rootCommand() *cobra.Command {
 // flagError ends a usage error with what to try next.
 func flagError(cmd *cobra.Command, err error) error {
 	hint := fmt.Sprintf("Try: %s --help", cmd.CommandPath())
-	if typed, ok := strings.CutPrefix(err.Error(), "unknown flag: "); ok {
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		var known []string
 		cmd.Flags().VisitAll(func(f *pflag.Flag) { known = append(known, "--"+f.Name) })
-		if name := fault.Nearest(typed, known); name != "" {
+		if name := fault.Nearest("--"+unknown.GetSpecifiedName(), known); name != "" {
 			hint = fmt.Sprintf("Did you mean %s? %s", name, hint)
 		}
 	}

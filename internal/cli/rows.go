@@ -5,9 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +16,7 @@ import (
 	"tideline/internal/cli/screen"
 	"tideline/internal/client"
 	"tideline/internal/config"
+	"tideline/internal/display"
 	"tideline/internal/fault"
 	"tideline/internal/table"
 	"tideline/queries"
@@ -67,20 +66,6 @@ func (sel *selection) query(cmd *cobra.Command, args []string) (query url.Values
 	return query, rest, nil
 }
 
-// rowsMeta is what is used of the meta of a reply with rows.
-type rowsMeta struct {
-	Columns []api.Column `json:"columns"`
-	Stale   bool         `json:"stale"`
-	Next    string       `json:"next"`
-	Count   int64        `json:"count"`
-}
-
-// rowsReply has a list of rows, or one.
-type rowsReply[T any] struct {
-	Data T               `json:"data"`
-	Meta reply[rowsMeta] `json:"meta"`
-}
-
 type rowsOptions struct {
 	selection
 	paging
@@ -96,7 +81,7 @@ func rowsCommand(c *config.Config) *cobra.Command {
 		Long:  "Print an API's rows, or one row by its key.\n\n" + filterHelp + "\nArguments without = are the values of the key, one for each of its columns.",
 		Example: "  tideline rows orders status=eq.paid amount=gte.10 --order day.desc --limit 20\n" +
 			"  tideline rows orders status=eq.paid --count\n  tideline rows orders 1042",
-		Args: takes(1, -1, anAPI), ValidArgsFunction: completeAPIs(c, false),
+		Args: argCount(1, -1, anAPI), ValidArgsFunction: completeAPIs(c, false),
 		RunE: online(c, o.run),
 	}
 	o.selection.flags(cmd)
@@ -111,7 +96,6 @@ func (o *rowsOptions) run(s *session, args []string) error {
 	if err = cmp.Or(err, o.check(s.cmd)); err != nil {
 		return err
 	}
-	request := client.Request{Path: []string{"apis", args[0], "rows"}, Query: query}
 	switch {
 	case len(key) > 0 && len(o.key) > 0:
 		return usage(s.cmd, "give all of the key with --key, or none of it")
@@ -119,77 +103,71 @@ func (o *rowsOptions) run(s *session, args []string) error {
 		if len(key) < len(args)-1 {
 			return usage(s.cmd, "filters and a key do not go together; a filter is COLUMN=op.value")
 		}
-		if err := refuse(s.cmd, "a key", "where", "order", "limit", "all", "count"); err != nil {
+		if err := rejectFlags(s.cmd, "a key", "where", "order", "limit", "all", "count"); err != nil {
 			return err
 		}
-		request.Path = slices.Concat(request.Path, key, o.key)
-		return inKeyArguments(present(s, request, s.drawRow), args[0])
+		row, err := s.client.Row(s.ctx, args[0], append(key, o.key...), query)
+		return present(s, row, explainKeyLength(err, args[0]), s.drawRow)
 	case o.count:
 		query.Set("count", "true")
 		query.Set("limit", "1")
-		page, err := ask[rowsReply[json.RawMessage]](s, request)
+		page, err := s.client.Rows(s.ctx, args[0], query)
 		if err != nil {
 			return err
 		}
-		if count := page.value.Meta.value.Count; s.config.JSON {
+		if count := page.Value.Meta.Value.Count; s.config.JSON {
 			s.printJSON(map[string]int64{"count": count})
 		} else {
 			s.out.Printf("%d", count)
 		}
-		s.noteStale(page.value.Meta.value)
+		s.noteStale(page.Value.Meta.Value)
 		return nil
 	}
-	return o.printPages(s, request)
+	return o.printPages(s, args[0], query)
 }
 
-var keyInHint = regexp.MustCompile(`^Ask for /rows/\{(.*)\},`)
-
-// inKeyArguments rewords the error for a key of the wrong length, which speaks of a URL's path.
-func inKeyArguments(err error, api string) error {
-	if err == nil {
-		return nil
-	}
-	key := keyInHint.FindStringSubmatch(fault.From(err).Hint)
-	if key == nil {
+// explainKeyLength rewords the error for a key of the wrong length, which speaks of a URL's path.
+func explainKeyLength(err error, name string) error {
+	if !fault.Is(err, fault.BadRequest) || fault.From(err).Details.Field != "key" {
 		return err
 	}
-	columns := strings.Split(key[1], "}/{")
-	return fault.New(fault.BadRequest, "the key of %s is %s, and takes one value for each", api, joined(columns...)).
-		WithHint("Try: tideline rows %s %s", api, strings.ToUpper(strings.Join(columns, " ")))
+	columns := fault.From(err).Details.Fields
+	return fault.New(fault.BadRequest, "the key of %s is %s, and takes one value for each", name, joined(columns...)).
+		WithHint("Try: tideline rows %s %s", name, strings.ToUpper(strings.Join(columns, " ")))
 }
 
 // printPages prints each page as it comes, so that memory does not grow with the table.
-func (o *rowsOptions) printPages(s *session, request client.Request) error {
+func (o *rowsOptions) printPages(s *session, name string, query url.Values) error {
 	const largestPage = 10_000
 	var t *screen.Table
-	var meta reply[rowsMeta]
+	var meta client.Reply[client.RowsMeta]
 	had := 0
-	for more := true; more && s.out.Err() == nil; more = meta.value.Next != "" && o.next(had, largestPage) > 0 {
-		request.Query.Set("limit", strconv.Itoa(o.next(had, largestPage)))
-		page, err := ask[rowsReply[[]json.RawMessage]](s, request)
+	for more := true; more && s.out.Err() == nil; more = meta.Value.Next != "" && o.next(had, largestPage) > 0 {
+		query.Set("limit", strconv.Itoa(o.next(had, largestPage)))
+		page, err := s.client.Rows(s.ctx, name, query)
 		if err != nil {
 			return err
 		}
-		meta = page.value.Meta
-		request.Query.Set("cursor", meta.value.Next)
+		meta = page.Value.Meta
+		query.Set("cursor", meta.Value.Next)
 		if s.config.JSON {
 			var text bytes.Buffer
-			for i, row := range page.value.Data {
+			for i, row := range page.Value.Data {
 				text.WriteString(cmp.Or(when(had+i == 0, `{"data": [`), ",") + "\n  ")
 				text.Write(row)
 			}
 			fmt.Fprint(s.out, screen.JSON(text.Bytes()))
 		} else {
-			t = s.drawRows(t, meta.value.Columns, page.value.Data)
+			t = s.drawRows(t, meta.Value.Columns, page.Value.Data)
 		}
-		had += len(page.value.Data)
+		had += len(page.Value.Data)
 	}
 	if s.config.JSON {
-		fmt.Fprintf(s.out, "%s\n], \"meta\": %s}\n", when(had == 0, `{"data": [`), screen.JSON(meta.raw))
+		fmt.Fprintf(s.out, "%s\n], \"meta\": %s}\n", when(had == 0, `{"data": [`), screen.JSON(meta.JSON))
 		return nil
 	}
-	s.noteRows(t, had, when(meta.value.Next != "", "; there are more: use --limit or --all"))
-	s.noteStale(meta.value)
+	s.noteRows(t, had, when(meta.Value.Next != "", "; there are more: use --limit or --all"))
+	s.noteStale(meta.Value)
 	return nil
 }
 
@@ -217,13 +195,13 @@ func (s *session) drawRows(t *screen.Table, columns []api.Column, rows []json.Ra
 	return t
 }
 
-func (s *session) drawRow(row rowsReply[map[string]json.RawMessage]) {
+func (s *session) drawRow(row client.Row) {
 	fields := s.out.Fields()
-	for _, column := range row.Meta.value.Columns {
+	for _, column := range row.Meta.Columns {
 		fields.Field(column.Name, cell(row.Data[column.Name]))
 	}
 	fields.Flush()
-	s.noteStale(row.Meta.value)
+	s.noteStale(row.Meta)
 }
 
 // cell writes a value with every digit. Text that could be taken for NULL or for nothing keeps its quotes.
@@ -240,10 +218,10 @@ func cell(value json.RawMessage) string {
 }
 
 func (s *session) noteRows(t *screen.Table, rows int, more string) {
-	s.notes.Printf("(%s%s%s)", screen.Counted(int64(rows), "row"), more, when(t.Shortened(), "; long values are cut: --json has them whole"))
+	s.notes.Printf("(%s%s%s)", display.Plural(int64(rows), "row"), more, when(t.Shortened(), "; long values are cut: --json has them whole"))
 }
 
-func (s *session) noteStale(meta rowsMeta) {
+func (s *session) noteStale(meta client.RowsMeta) {
 	if meta.Stale {
 		s.notes.Printf("warning: these rows are stale: the last refresh failed, or a scheduled one is overdue")
 	}
@@ -257,7 +235,7 @@ func sqlCommand(c *config.Config) *cobra.Command {
 		Long: "Run a read-only query, in DuckDB's dialect, on the cached rows of APIs. Name each with\n" +
 			"{{ ref \"name\" }}. The SQL is the argument, or --file, or standard input.",
 		Example: `  tideline sql 'SELECT status, count(*) FROM {{ ref "orders" }} GROUP BY 1'`,
-		Args:    takes(0, 1, "a query, in quotes"), ValidArgsFunction: cobra.NoFileCompletions,
+		Args:    argCount(0, 1, "a query, in quotes"), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: online(c, func(s *session, args []string) error {
 			sql := strings.Join(args, "")
 			switch {
@@ -274,8 +252,8 @@ func sqlCommand(c *config.Config) *cobra.Command {
 			if strings.TrimSpace(sql) == "" {
 				return usage(s.cmd, "sql needs a query, in quotes")
 			}
-			request := client.Request{Method: http.MethodPost, Path: []string{"sql"}, Body: encode(map[string]string{"sql": sql}, "")}
-			return present(s, request, func(result api.Result) {
+			result, err := s.client.SQL(s.ctx, sql)
+			return present(s, result, err, func(result api.Result) {
 				s.noteRows(s.drawRows(nil, result.Meta.Columns, result.Data), len(result.Data), "")
 			})
 		}),

@@ -2,15 +2,14 @@ package cli
 
 import (
 	"cmp"
-	"net/http"
 	"regexp"
 
 	"github.com/spf13/cobra"
 
 	"tideline/internal/api"
-	"tideline/internal/cli/screen"
 	"tideline/internal/client"
 	"tideline/internal/config"
+	"tideline/internal/display"
 	"tideline/internal/fault"
 )
 
@@ -21,31 +20,28 @@ func startCommand(c *config.Config, kind api.Kind, short string) *cobra.Command 
 		Use: string(kind) + " NAME", Short: short,
 		Long: short + ".\n\nIt follows the run to its end, and fails if the run does" + when(kind == api.Verify, " or finds drift") +
 			".\nCtrl-C only stops following: the run goes on until tideline cancel stops it.",
-		Args: takes(1, 1, anAPI), ValidArgsFunction: completeAPIs(c, false),
+		Args: argCount(1, 1, anAPI), ValidArgsFunction: completeAPIs(c, false),
 		RunE: online(c, func(s *session, args []string) error {
-			run, err := ask[api.Run](s, client.Request{Method: http.MethodPost, Path: []string{"apis", args[0], "runs"}, Body: encode(request, "")})
+			run, err := s.client.StartRun(s.ctx, args[0], request)
 			if err != nil {
 				return err
 			}
 			if noWait {
 				show(s, run, func(run api.Run) { s.out.Printf("%s", run.ID) })
-				s.notes.Printf("The %s of %s has started. Follow it with: tideline runs %s --wait", kind, args[0], run.value.ID)
+				s.notes.Printf("The %s of %s has started. Follow it with: tideline runs %s --wait", kind, args[0], run.Value.ID)
 				return nil
 			}
-			if run, err = s.follow(run.value); err != nil {
+			if run, err = s.follow(run.Value); err != nil {
 				return err
 			}
-			show(s, run, func(run api.Run) {
-				api, _ := s.api(run.API) // only for its zone
-				s.drawOutcome(run, zoneOf(api.value))
-			})
-			return verdict(run.value)
+			show(s, run, func(run api.Run) { s.drawOutcome(run, s.zone(run.API)) })
+			return runError(run.Value)
 		}),
 	}
 	f := cmd.Flags()
 	f.StringVar(&request.AsOf, "as-of", "", "run as if at this `time`, a date or RFC 3339 (default now)")
 	f.BoolVar(&noWait, "no-wait", false, "print the run's id and leave it running")
-	if kind.Audit() {
+	if kind == api.Verify || kind == api.Repair {
 		f.StringVar(&request.Start, "start", "", "the first `date` or time to read (default the backfill's start)")
 		f.StringVar(&request.End, "end", "", "the `date` or time to stop before (default the last refresh's end)")
 		cmd.Example = "  tideline " + string(kind) + " orders --start 2026-01-01 --end 2026-02-01"
@@ -55,15 +51,15 @@ func startCommand(c *config.Config, kind api.Kind, short string) *cobra.Command 
 	return cmd
 }
 
-// verdict is the error that an ended run amounts to, if any.
-func verdict(run api.Run) error {
+// runError is the error that an ended run amounts to, if any.
+func runError(run api.Run) error {
 	if run.Status != api.Succeeded {
 		e := *cmp.Or(run.Error, fault.New(fault.Cancelled, "it gave no reason"))
 		e.Message = "run " + run.ID + " " + cmp.Or(when(run.Status == api.Cancelled, "was cancelled"), "failed") + " (" + string(e.Code) + "): " + e.Message
 		return &e
 	}
 	if rows := run.Drift.Rows(); run.Kind == api.Verify && rows > 0 {
-		return fault.New(driftFound, "%s differs from its source in %s", run.API, screen.Counted(rows, "row")).
+		return fault.New(driftFound, "%s differs from its source in %s", run.API, display.Plural(rows, "row")).
 			WithHint("Mend it with: tideline repair %s\nFor a lookback that would have caught them: tideline tune %s", run.API, run.API)
 	}
 	return nil
@@ -73,11 +69,11 @@ var runID = regexp.MustCompile(`^r\d+-\d+$`)
 
 // apiOrRun gives the API of that name, or nil if the word is a run's id.
 func (s *session) apiOrRun(word string) (*api.API, error) {
-	api, err := s.api(word)
+	a, err := s.api(word)
 	if fault.Is(err, fault.NotFound) && runID.MatchString(word) {
 		return nil, nil
 	}
-	return &api.value, err
+	return &a.Value, err
 }
 
 func runsCommand(c *config.Config) *cobra.Command {
@@ -87,7 +83,7 @@ func runsCommand(c *config.Config) *cobra.Command {
 		Use: "runs NAME|RUN", SuggestFor: []string{"history", "logs"},
 		Short:   "List an API's runs, or show one run with its SQL",
 		Example: "  tideline runs orders\n  tideline runs r3-12 --wait",
-		Args:    takes(1, 1, anAPI+", or the id of a run"), ValidArgsFunction: completeAPIs(c, false),
+		Args:    argCount(1, 1, anAPI+", or the id of a run"), ValidArgsFunction: completeAPIs(c, false),
 		RunE: online(c, func(s *session, args []string) error {
 			shown, err := s.apiOrRun(args[0])
 			if err != nil {
@@ -99,7 +95,8 @@ func runsCommand(c *config.Config) *cobra.Command {
 			if wait {
 				return usage(s.cmd, "--wait needs the id of a run, which tideline runs %s lists", shown.Name)
 			}
-			return presentHistory(s, pages, []string{"apis", shown.Name, "runs"}, func(runs []api.Run) {
+			fetch := func(page api.Page) (client.History[api.Run], error) { return s.client.Runs(s.ctx, shown.Name, page) }
+			return presentHistory(s, pages, fetch, func(runs []api.Run) {
 				if len(runs) == 0 {
 					s.notes.Printf("%s has had no run. Start one with: tideline refresh %s", shown.Name, shown.Name)
 					return
@@ -114,19 +111,16 @@ func runsCommand(c *config.Config) *cobra.Command {
 }
 
 func (s *session) showRun(id string, wait bool) error {
-	run, err := ask[api.Run](s, client.Request{Path: []string{"runs", id}})
+	run, err := s.client.Run(s.ctx, id)
 	if err == nil && wait {
-		run, err = s.follow(run.value)
+		run, err = s.follow(run.Value)
 	}
 	if err != nil {
 		return err
 	}
-	show(s, run, func(run api.Run) {
-		api, _ := s.api(run.API) // only for its zone
-		s.drawRun(run, zoneOf(api.value))
-	})
+	show(s, run, func(run api.Run) { s.drawRun(run, s.zone(run.API)) })
 	if wait {
-		return verdict(run.value)
+		return runError(run.Value)
 	}
 	return nil
 }
@@ -135,24 +129,24 @@ func cancelCommand(c *config.Config) *cobra.Command {
 	return &cobra.Command{
 		Use: "cancel RUN|NAME", SuggestFor: []string{"stop", "kill"},
 		Short: "Stop a run, or an API's current run, and its query on the engine",
-		Args:  takes(1, 1, "the id of a run, or "+anAPI), ValidArgsFunction: completeAPIs(c, false),
+		Args:  argCount(1, 1, "the id of a run, or "+anAPI), ValidArgsFunction: completeAPIs(c, false),
 		RunE: online(c, func(s *session, args []string) error {
 			id := args[0]
-			switch api, err := s.apiOrRun(id); {
+			switch a, err := s.apiOrRun(id); {
 			case err != nil:
 				return err
-			case api == nil:
-			case api.ActiveRun == nil:
+			case a == nil:
+			case a.ActiveRun == nil:
 				return fault.New(fault.NotFound, "%s has no run under way", id).WithHint("See its last runs with: tideline runs %s", id)
 			default:
-				id = api.ActiveRun.ID
+				id = a.ActiveRun.ID
 			}
-			run, err := ask[api.Run](s, client.Request{Method: http.MethodPost, Path: []string{"runs", id, "cancel"}})
+			run, err := s.client.CancelRun(s.ctx, id)
 			if err != nil {
 				return err
 			}
-			if run.value.Status != api.Cancelled {
-				return fault.New(fault.BadRequest, "run %s had already %s", id, run.value.Status).WithHint("See what it did with: tideline runs %s", id)
+			if run.Value.Status != api.Cancelled {
+				return fault.New(fault.BadRequest, "run %s had already %s", id, run.Value.Status).WithHint("See what it did with: tideline runs %s", id)
 			}
 			show(s, run, func(run api.Run) { s.out.Printf("%s: run %s was cancelled, and changed no row", run.API, run.ID) })
 			return nil

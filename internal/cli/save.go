@@ -9,16 +9,23 @@ import (
 	"os"
 	"path/filepath"
 
-	"tideline/internal/cli/screen"
-	"tideline/internal/client"
+	"tideline/internal/display"
 	"tideline/internal/fault"
 )
 
 // save downloads a reply to a file, which gets mode if it is new, or to standard output.
-func (s *session) save(path string, mode fs.FileMode, request client.Request) error {
+func (s *session) save(path string, mode fs.FileMode, open func() (io.ReadCloser, error)) error {
+	download := func(w io.Writer) (int64, error) {
+		body, err := open()
+		if err != nil {
+			return 0, err
+		}
+		defer body.Close()
+		return io.Copy(w, body)
+	}
 	if path == stdio || isStdout(path) {
 		s.config.JSON = false // an error's JSON would pass for data
-		n, err := s.download(s.out.Data(), request)
+		n, err := download(s.out.Data())
 		if s.out.Err() != nil {
 			return cannotWrite("the output", s.out.Err())
 		}
@@ -32,7 +39,7 @@ func (s *session) save(path string, mode fs.FileMode, request client.Request) er
 		Bytes int64  `json:"bytes"`
 	}{File: path}
 	err := writeWhole(path, mode, func(w io.Writer) (err error) {
-		written.Bytes, err = s.download(w, request)
+		written.Bytes, err = download(w)
 		return err
 	})
 	switch {
@@ -41,7 +48,7 @@ func (s *session) save(path string, mode fs.FileMode, request client.Request) er
 	case s.config.JSON:
 		s.printJSON(written)
 	default:
-		s.notes.Printf("Wrote %s to %s", screen.Bytes(written.Bytes), path)
+		s.notes.Printf("Wrote %s to %s", display.Bytes(written.Bytes), path)
 	}
 	return nil
 }

@@ -6,13 +6,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/url"
 	"os"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
+	"tideline/internal/api"
 	"tideline/internal/cli/screen"
 	"tideline/internal/client"
 	"tideline/internal/config"
@@ -62,54 +61,20 @@ func online(c *config.Config, act action) runE {
 	})
 }
 
-// reply is a server's answer, with its own text for --json: a newer server may say more than T holds.
-type reply[T any] struct {
-	value T
-	raw   json.RawMessage
-}
-
-func (r reply[T]) MarshalJSON() ([]byte, error) { return r.raw, nil }
-
-func (r *reply[T]) UnmarshalJSON(data []byte) error {
-	r.raw = bytes.Clone(data)
-	return json.Unmarshal(data, &r.value)
-}
-
-func ask[T any](s *session, request client.Request) (r reply[T], err error) {
-	data, err := s.client.JSON(s.ctx, request)
-	if err != nil {
-		return r, err
-	}
-	if err := json.Unmarshal(data, &r); err != nil {
-		return r, fault.New(client.Unreachable, "the server's reply cannot be read: %v", err).
-			WithHint("Check that --server names a Tideline server, of the release that tideline version shows.")
-	}
-	return r, nil
-}
-
-// present asks, and prints the answer as JSON or else with draw.
-func present[T any](s *session, request client.Request, draw func(T)) error {
-	r, err := ask[T](s, request)
+// present prints a reply as JSON or else with draw, unless the call failed.
+func present[T any](s *session, r client.Reply[T], err error, draw func(T)) error {
 	if err == nil {
 		show(s, r, draw)
 	}
 	return err
 }
 
-func show[T any](s *session, r reply[T], draw func(T)) {
+func show[T any](s *session, r client.Reply[T], draw func(T)) {
 	if s.config.JSON {
 		s.printJSON(r)
 	} else {
-		draw(r.value)
+		draw(r.Value)
 	}
-}
-
-// list is a page of things.
-type list[T any] struct {
-	Data []T `json:"data"`
-	Meta struct {
-		Next *string `json:"next"`
-	} `json:"meta"`
 }
 
 // paging is how much of a history to print.
@@ -118,8 +83,8 @@ type paging struct {
 	all   bool
 }
 
-func (p *paging) flags(cmd *cobra.Command, usual int, things string) {
-	cmd.Flags().IntVarP(&p.limit, "limit", "n", usual, "print at most this `number` of "+things)
+func (p *paging) flags(cmd *cobra.Command, defaultLimit int, things string) {
+	cmd.Flags().IntVarP(&p.limit, "limit", "n", defaultLimit, "print at most this `number` of "+things)
 	cmd.Flags().BoolVar(&p.all, "all", false, "print all the "+things)
 }
 
@@ -142,20 +107,18 @@ func (p paging) next(had, largest int) int {
 }
 
 // presentHistory is present for a list that comes in pages, newest first.
-func presentHistory[T any](s *session, p paging, path []string, draw func([]T)) error {
+func presentHistory[T any](s *session, p paging, fetch func(api.Page) (client.History[T], error), draw func([]T)) error {
 	const largestPage = 1000
 	if err := p.check(s.cmd); err != nil {
 		return err
 	}
-	all, query := list[reply[T]]{Data: []reply[T]{}}, url.Values{}
+	all := client.History[T]{Data: []client.Reply[T]{}}
 	for more := true; more; more = all.Meta.Next != nil && p.next(len(all.Data), largestPage) > 0 {
-		query.Set("limit", strconv.Itoa(p.next(len(all.Data), largestPage)))
-		page, err := ask[list[reply[T]]](s, client.Request{Path: path, Query: query})
+		page, err := fetch(api.Page{Limit: p.next(len(all.Data), largestPage), Cursor: *cmp.Or(all.Meta.Next, new(""))})
 		if err != nil {
 			return err
 		}
-		all.Data, all.Meta = append(all.Data, page.value.Data...), page.value.Meta
-		query.Set("cursor", *cmp.Or(all.Meta.Next, new("")))
+		all.Data, all.Meta = append(all.Data, page.Data...), page.Meta
 	}
 	if s.config.JSON {
 		s.printJSON(all)
@@ -163,7 +126,7 @@ func presentHistory[T any](s *session, p paging, path []string, draw func([]T)) 
 	}
 	items := make([]T, len(all.Data))
 	for i, item := range all.Data {
-		items[i] = item.value
+		items[i] = item.Value
 	}
 	if draw(items); all.Meta.Next != nil {
 		s.notes.Printf("There are older ones: use --limit or --all.")
@@ -171,34 +134,22 @@ func presentHistory[T any](s *session, p paging, path []string, draw func([]T)) 
 	return nil
 }
 
-func (s *session) printJSON(v any) { fmt.Fprint(s.out, screen.JSON(encode(v, "  "))) }
-
-// encode writes one of this package's own values, which always can be.
-func encode(v any, indent string) []byte {
+// printJSON prints one of this package's own values, which always can be encoded.
+func (s *session) printJSON(v any) {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", indent)
+	encoder.SetIndent("", "  ")
 	if err := encoder.Encode(v); err != nil {
 		panic(err)
 	}
-	return text.Bytes()
+	fmt.Fprint(s.out, screen.JSON(text.Bytes()))
 }
 
 func (s *session) warn(warnings []fault.Warning) {
 	for _, w := range warnings {
-		s.notes.Printf("warning: %s: %s", w.Code, inCommands(w.Message))
+		s.notes.Printf("warning: %s: %s", w.Code, warningText(w))
 	}
-}
-
-// download copies a reply to w, and gives its size.
-func (s *session) download(w io.Writer, request client.Request) (int64, error) {
-	body, err := s.client.Download(s.ctx, request)
-	if err != nil {
-		return 0, err
-	}
-	defer body.Close()
-	return io.Copy(w, body)
 }
 
 // params makes a query of name and value pairs, less those whose value is empty.

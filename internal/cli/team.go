@@ -2,22 +2,21 @@ package cli
 
 import (
 	"cmp"
-	"net/http"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"tideline/internal/api"
-	"tideline/internal/cli/screen"
 	"tideline/internal/client"
 	"tideline/internal/config"
+	"tideline/internal/display"
 )
 
 func tokenCommand(c *config.Config) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "token", Aliases: []string{"tokens"}, Short: "Create, list and revoke named tokens",
-		Args: cobra.ArbitraryArgs, RunE: choose,
+		Args: cobra.ArbitraryArgs, RunE: runGroup,
 	}
 	cmd.AddCommand(createTokenCommand(c), listTokensCommand(c), revokeTokenCommand(c))
 	return cmd
@@ -31,16 +30,17 @@ func createTokenCommand(c *config.Config) *cobra.Command {
 		Long: "Create a token and print it, this once, alone on standard output.\n\n" +
 			"A reader reads the rows of its --apis, an editor registers APIs and changes those it\nowns, and an admin does anything.",
 		Example: "  tideline token create dashboard --apis orders,daily_fees --expires-in 90d\n  tideline token create etl --role editor",
-		Args:    takes(1, 1, "a name for the token"), ValidArgsFunction: cobra.NoFileCompletions,
+		Args:    argCount(1, 1, "a name for the token"), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: online(c, func(s *session, args []string) error {
 			request.Name = args[0]
 			for i, name := range request.APIs {
 				request.APIs[i] = strings.TrimSpace(name)
 			}
-			return present(s, client.Request{Method: http.MethodPost, Path: []string{"tokens"}, Body: encode(request, "")}, func(t api.IssuedToken) {
+			token, err := s.client.CreateToken(s.ctx, request)
+			return present(s, token, err, func(t api.IssuedToken) {
 				s.out.Printf("%s", t.Secret)
 				s.notes.Printf("Created %s (%s). Keep the token now: it is not shown again.", t.Name,
-					joined(string(t.Role)+when(len(t.APIs) > 0, " of "+joined(t.APIs...)), when(t.ExpiresAt != nil, "until "+instant(t.ExpiresAt, time.UTC))))
+					joined(string(t.Role)+when(len(t.APIs) > 0, " of "+joined(t.APIs...)), when(t.ExpiresAt != nil, "until "+display.Instant(t.ExpiresAt, time.UTC))))
 				if t.Role == api.Reader && len(t.APIs) == 0 {
 					s.notes.Printf("warning: it was given no --apis, so it reads only public ones")
 				}
@@ -52,16 +52,21 @@ func createTokenCommand(c *config.Config) *cobra.Command {
 	f.StringSliceVar(&request.APIs, "apis", nil, "the `APIs` that it may read, with commas between")
 	f.StringVar(&request.ExpiresIn, "expires-in", "", "how long it lasts, as a `duration` such as 90d (default for ever)")
 	f.StringVar(&request.ExpiresAt, "expires-at", "", "the `date` or time at which it ends")
-	choices(cmd, "role", string(api.Reader), string(api.Editor), string(api.Admin))
+	completeChoices(cmd, "role", string(api.Reader), string(api.Editor), string(api.Admin))
 	return cmd
+}
+
+func (s *session) tokens() (client.Reply[client.List[api.Token]], error) {
+	return s.client.Tokens(s.ctx)
 }
 
 func listTokensCommand(c *config.Config) *cobra.Command {
 	return &cobra.Command{
 		Use: "list", Aliases: []string{"ls"}, Short: "List the named tokens, without their secrets",
-		Args: takes(0, 0, ""), ValidArgsFunction: cobra.NoFileCompletions,
+		Args: argCount(0, 0, ""), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: online(c, func(s *session, _ []string) error {
-			return present(s, client.Request{Path: []string{"tokens"}}, func(all list[api.Token]) {
+			all, err := s.tokens()
+			return present(s, all, err, func(all client.List[api.Token]) {
 				if len(all.Data) == 0 {
 					s.notes.Printf("There are no named tokens. Make one with: tideline token create NAME --role editor")
 					return
@@ -69,8 +74,8 @@ func listTokensCommand(c *config.Config) *cobra.Command {
 				t := s.out.Table("NAME", "ROLE", "EXPIRES", "CREATED", "BY", "APIS")
 				for _, token := range all.Data {
 					expired := when(token.ExpiresAt != nil && token.ExpiresAt.Before(time.Now()), " (expired)")
-					t.Row(token.Name, string(token.Role), instant(token.ExpiresAt, time.UTC)+expired,
-						instant(&token.CreatedAt, time.UTC), token.CreatedBy, cmp.Or(joined(token.APIs...), screen.None))
+					t.Row(token.Name, string(token.Role), display.Instant(token.ExpiresAt, time.UTC)+expired,
+						display.Instant(&token.CreatedAt, time.UTC), token.CreatedBy, cmp.Or(joined(token.APIs...), display.None))
 				}
 				t.Flush()
 			})
@@ -81,10 +86,10 @@ func listTokensCommand(c *config.Config) *cobra.Command {
 func revokeTokenCommand(c *config.Config) *cobra.Command {
 	return &cobra.Command{
 		Use: "revoke NAME", Aliases: []string{"delete"}, SuggestFor: []string{"remove", "rm"}, Short: "Revoke a token at once",
-		Args:              takes(1, 1, "the name of a token"),
-		ValidArgsFunction: completeFrom(c, false, "tokens", func(t api.Token) string { return t.Name }),
+		Args:              argCount(1, 1, "the name of a token"),
+		ValidArgsFunction: completeFrom(c, false, (*session).tokens, func(t api.Token) string { return t.Name }),
 		RunE: online(c, func(s *session, args []string) error {
-			_, err := s.client.JSON(s.ctx, client.Request{Method: http.MethodDelete, Path: []string{"tokens", args[0]}})
+			err := s.client.RevokeToken(s.ctx, args[0])
 			switch {
 			case err != nil:
 			case c.JSON:
@@ -110,10 +115,11 @@ func auditCommand(c *config.Config) *cobra.Command {
 		},
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: online(c, func(s *session, _ []string) error {
-			return presentHistory(s, pages, []string{"audit"}, func(entries []api.AuditEntry) {
+			fetch := func(page api.Page) (client.History[api.AuditEntry], error) { return s.client.AuditLog(s.ctx, page) }
+			return presentHistory(s, pages, fetch, func(entries []api.AuditEntry) {
 				t := s.out.Table("AT", "BY", "ACTION", "TARGET", "DETAIL")
 				for _, e := range entries {
-					t.Row(instant(&e.At, time.UTC), e.By, e.Action, e.Target, e.Detail)
+					t.Row(display.Instant(&e.At, time.UTC), e.By, e.Action, e.Target, e.Detail)
 				}
 				t.Flush()
 			})

@@ -45,7 +45,7 @@ func thisBuild() build {
 func versionCommand(c *config.Config) *cobra.Command {
 	return &cobra.Command{
 		Use: "version", Short: "Show what this build is and what it can do",
-		Args: takes(0, 0, ""), ValidArgsFunction: cobra.NoFileCompletions,
+		Args: argCount(0, 0, ""), ValidArgsFunction: cobra.NoFileCompletions,
 		// It loads no settings, so that it answers when they are what is broken.
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			s, b := &session{out: screen.New(cmd.OutOrStdout())}, thisBuild()

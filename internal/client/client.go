@@ -1,5 +1,6 @@
 // Package client calls a server's HTTP API, and turns every way in which that
-// can fail into a fault with its remedy. It knows no route and prints nothing.
+// can fail into a fault with its remedy. It has one typed method for each route,
+// and prints nothing.
 package client
 
 import (
@@ -56,78 +57,69 @@ func New(server, token, certFile string) (*Client, error) {
 	}}, nil
 }
 
-// Request is one call.
-type Request struct {
-	Method string   // GET if empty
-	Path   []string // the segments after /v1, not yet escaped
-	Query  url.Values
-	Body   []byte
-}
-
-// URL is where the request goes.
-func (c *Client) URL(r Request) string {
+func (c *Client) url(r request) string {
 	target := c.base.String() + "/v1"
-	for _, segment := range r.Path {
+	for _, segment := range r.path {
 		target += "/" + url.PathEscape(segment)
 	}
-	if len(r.Query) > 0 {
-		target += "?" + r.Query.Encode()
+	if len(r.query) > 0 {
+		target += "?" + r.query.Encode()
 	}
 	return target
 }
 
-// JSON makes the call and gives the reply, which is valid JSON, or nil if there is none.
-func (c *Client) JSON(ctx context.Context, r Request) (json.RawMessage, error) {
+// json makes the call and gives the reply, which is valid JSON, or nil if there is none.
+func (c *Client) json(ctx context.Context, r request) (json.RawMessage, error) {
 	response, err := c.send(ctx, r)
 	if err != nil {
 		return nil, err
 	}
 	defer response.Body.Close()
-	data, err := io.ReadAll(&reply{ctx: ctx, client: c, ReadCloser: response.Body})
+	data, err := io.ReadAll(&faultReader{ctx: ctx, client: c, ReadCloser: response.Body})
 	if err != nil || response.StatusCode == http.StatusNoContent {
 		return nil, err
 	}
 	if !json.Valid(data) {
-		return nil, c.stranger(response)
+		return nil, c.unexpectedResponse(response)
 	}
 	return data, nil
 }
 
-// Download makes the call and gives the body to read and close. Reading fails if it is cut short.
-func (c *Client) Download(ctx context.Context, r Request) (io.ReadCloser, error) {
+// download makes the call and gives the body to read and close. Reading fails if it is cut short.
+func (c *Client) download(ctx context.Context, r request) (io.ReadCloser, error) {
 	response, err := c.send(ctx, r)
 	if err != nil {
 		return nil, err
 	}
 	if strings.HasPrefix(response.Header.Get("Content-Type"), "text/html") {
 		response.Body.Close()
-		return nil, c.stranger(response)
+		return nil, c.unexpectedResponse(response)
 	}
-	return &reply{ctx: ctx, client: c, ReadCloser: response.Body}, nil
+	return &faultReader{ctx: ctx, client: c, ReadCloser: response.Body}, nil
 }
 
 // send gives a response with a status of success. It waits out a rate limit,
 // which refuses a request before acting on it.
-func (c *Client) send(ctx context.Context, r Request) (*http.Response, error) {
-	const attempts, longestPause = 5, 10
+func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
+	const attempts, maxPause = 5, 10
 	for attempt := 1; ; attempt++ {
-		request, err := http.NewRequestWithContext(ctx, r.Method, c.URL(r), bytes.NewReader(r.Body))
+		req, err := http.NewRequestWithContext(ctx, r.method, c.url(r), bytes.NewReader(r.body))
 		if err != nil {
 			return nil, err
 		}
 		if c.token != "" {
-			request.Header.Set("Authorization", "Bearer "+c.token)
+			req.Header.Set("Authorization", "Bearer "+c.token)
 		}
-		response, err := c.http.Do(request)
+		response, err := c.http.Do(req)
 		if err != nil {
 			return nil, c.unreachable(ctx, err)
 		}
 		if response.StatusCode < http.StatusMultipleChoices {
 			return response, nil
 		}
-		refusal := c.refusal(response)
+		refusal := c.decodeError(response)
 		pause, err := strconv.Atoi(response.Header.Get("Retry-After"))
-		if refusal.Code != fault.RateLimited || err != nil || pause > longestPause || attempt == attempts {
+		if refusal.Code != fault.RateLimited || err != nil || pause > maxPause || attempt == attempts {
 			return nil, refusal
 		}
 		select {
@@ -138,18 +130,18 @@ func (c *Client) send(ctx context.Context, r Request) (*http.Response, error) {
 	}
 }
 
-func (c *Client) refusal(response *http.Response) *fault.Error {
+func (c *Client) decodeError(response *http.Response) *fault.Error {
 	defer response.Body.Close()
 	var body struct{ Error *fault.Error }
-	const most = 4 << 20
-	if json.NewDecoder(io.LimitReader(response.Body, most)).Decode(&body) != nil || body.Error == nil || body.Error.Code == "" {
-		return c.stranger(response)
+	const maxBytes = 4 << 20
+	if json.NewDecoder(io.LimitReader(response.Body, maxBytes)).Decode(&body) != nil || body.Error == nil || body.Error.Code == "" {
+		return c.unexpectedResponse(response)
 	}
 	return body.Error
 }
 
-// stranger is the fault for an answer that Tideline would not give.
-func (c *Client) stranger(response *http.Response) *fault.Error {
+// unexpectedResponse is the fault for an answer that Tideline would not give.
+func (c *Client) unexpectedResponse(response *http.Response) *fault.Error {
 	e := fault.New(Unreachable, "%s answered %q, which is not a Tideline server's reply", c.base, response.Status)
 	if to, err := response.Location(); err == nil {
 		return e.WithHint("It redirects to %s://%s. If Tideline is there, give that as --server.", to.Scheme, to.Host)
@@ -183,14 +175,14 @@ func (c *Client) unreachable(ctx context.Context, err error) error {
 	return e.WithHint("The connection broke, so the request may or may not have been carried out. Check that the server is running.")
 }
 
-// reply is a body whose errors are faults.
-type reply struct {
+// faultReader is a body whose errors are faults.
+type faultReader struct {
 	io.ReadCloser
 	ctx    context.Context
 	client *Client
 }
 
-func (r *reply) Read(p []byte) (int, error) {
+func (r *faultReader) Read(p []byte) (int, error) {
 	n, err := r.ReadCloser.Read(p)
 	switch {
 	case err == nil || errors.Is(err, io.EOF):

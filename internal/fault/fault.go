@@ -62,6 +62,14 @@ type Details struct {
 	Dependents []string `json:"dependents,omitempty"`
 	Cause      Code     `json:"cause,omitempty"` // of the step that failed a chain
 	BackfillCU *float64 `json:"backfill_cu,omitempty"`
+
+	Remedies []Remedy `json:"remedies,omitempty"`
+
+	// TemplateLine is Line in the text of Field as it was written, before it was rendered.
+	TemplateLine int `json:"template_line,omitempty"`
+	// File and FileLine are set by the command line alone.
+	File     string `json:"file,omitempty"`
+	FileLine int    `json:"file_line,omitempty"`
 }
 
 // Error is a failure that is fit to show to a user. It holds no secret.

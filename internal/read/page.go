@@ -145,8 +145,11 @@ func (q *Query) AppendRow(dst []byte, key []string, stale bool) ([]byte, error) 
 	}
 	l := q.view.layouts[0]
 	if len(key) != len(l.key) {
-		return dst, fault.New(fault.BadRequest, "the key of %s has %d column(s), but the path gives %d", q.source.API, len(l.key), len(key)).
-			WithHint("Ask for /rows/%s, with any slash in a value written as %%2F.", q.keyPattern(l))
+		e := fault.New(fault.BadRequest, "the key of %s has %d column(s), but the path gives %d", q.source.API, len(l.key), len(key)).WithField("key")
+		for _, at := range l.key {
+			e.Details.Fields = append(e.Details.Fields, l.columns[at].Name)
+		}
+		return dst, e.WithHint("Ask for /rows/%s, with any slash in a value written as %%2F.", q.keyPattern(l))
 	}
 	var buffer [64]byte
 	encoded := buffer[:0]

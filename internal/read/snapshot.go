@@ -42,7 +42,7 @@ func (s *Source) findSnapshots(text string) ([]Snapshot, error) {
 			return s.Snapshots[i : i+1], nil
 		}
 	}
-	return nil, fault.New(fault.NotFound, "%s has no snapshot for %s", s.API, short(text)).WithField("snapshot").
+	return nil, fault.New(fault.NotFound, "%s has no snapshot for %s", s.API, short(text)).WithField("snapshot").WithAPI(s.API).WithRemedies(fault.ListSnapshots).
 		WithHint("The oldest that is kept is %d, of %s. GET /v1/apis/%s/snapshots lists them.",
 			s.Snapshots[0].ID, s.Snapshots[0].AsOf.In(s.Zone).Format(time.RFC3339), s.API)
 }

@@ -68,7 +68,7 @@ func (m *merger) checkShrink(before, after int64) error {
 		return nil
 	}
 	return fault.New(fault.ShrinkGuard, "the run would take its window from %d rows to %d, which is more than max_shrink (%g) allows", before, after, m.Plan.MaxShrink).
-		WithField("max_shrink").WithHint(forceHint)
+		WithField("max_shrink").WithRemedies(fault.Force).WithHint(forceHint)
 }
 
 // guardRebuild compares a result that replaces everything with the old rows, which may have other columns.
@@ -96,7 +96,7 @@ func (m *merger) guardRebuild() error {
 	}
 	if unreached > 0 && m.Plan.MaxShrink < 1 {
 		return fault.New(fault.ShrinkGuard, "the rebuild would drop %d rows from before %s, the oldest period that the backfill SQL returns", unreached, m.when(oldest)).
-			WithField("backfill_sql").WithHint("Nothing was changed. Make the SQL reach further back, keep the old rows with a repair in place of a rebuild, or run again with force to drop them.")
+			WithField("backfill_sql").WithRemedies(fault.Force).WithHint("Nothing was changed. Make the SQL reach further back, keep the old rows with a repair in place of a rebuild, or run again with force to drop them.")
 	}
 	if outside > 0 && m.Plan.WarnOfDroppedHistory {
 		m.warn("history_dropped", "%d rows from before %s were dropped, because the backfill now starts there.", outside, m.when(m.Plan.Window.Start))

@@ -198,7 +198,7 @@ func Match(want, got []table.Column, field string) (wide []table.Column, from []
 	}
 	const listed = 10
 	mismatch := fault.New(fault.SchemaMismatch, "%s does not return the API's columns: %s", field, strings.Join(faults[:min(listed, len(faults))], "; ")).
-		WithHint("Nothing was changed. Give the columns the same names and types in both SQLs, with AS and CAST. If the source has changed, apply the definition again with rebuild=true, or with rebuild=false to add a column.")
+		WithRemedies(fault.Rebuild, fault.KeepRows).WithHint("Nothing was changed. Give the columns the same names and types in both SQLs, with AS and CAST. If the source has changed, apply the definition again with rebuild=true, or with rebuild=false to add a column.")
 	mismatch.Details = details
 	return nil, nil, mismatch
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/jedib0t/go-pretty/v6/text"
 )
 
-// widest is the most that a column is padded to, and on a terminal what a cell is cut to.
-const widest = 64
+// maxCellWidth is the most that a column is padded to, and on a terminal what a cell is cut to.
+const maxCellWidth = 64
 
 // Page is one output stream. It keeps its first error, so that callers need not check each line.
 type Page struct {
@@ -100,13 +100,13 @@ func (t *Table) Row(cells ...string) {
 	row := make([]string, len(cells))
 	for i, cell := range cells {
 		row[i] = Line(cell)
-		if t.page.width > 0 && i < len(cells)-1 && cellWidth(row[i]) > widest {
-			row[i], t.cut = Cut(row[i], widest), true
+		if t.page.width > 0 && i < len(cells)-1 && cellWidth(row[i]) > maxCellWidth {
+			row[i], t.cut = Cut(row[i], maxCellWidth), true
 		}
 		if i == len(t.widths) {
 			t.widths = append(t.widths, 0)
 		}
-		t.widths[i] = max(t.widths[i], min(cellWidth(row[i]), widest))
+		t.widths[i] = max(t.widths[i], min(cellWidth(row[i]), maxCellWidth))
 	}
 	t.rows = append(t.rows, row)
 }

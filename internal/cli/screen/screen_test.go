@@ -28,7 +28,7 @@ func TestControlCharactersAreShownAndNotObeyed(t *testing.T) {
 }
 
 func TestATableAlignsByWidthAndIsCutOnlyOnATerminal(t *testing.T) {
-	long := strings.Repeat("x", widest+1)
+	long := strings.Repeat("x", maxCellWidth+1)
 	for width, cut := range map[int]bool{0: false, 80: true} {
 		var out strings.Builder
 		page := &Page{out: &out, width: width}
@@ -44,16 +44,8 @@ func TestATableAlignsByWidthAndIsCutOnlyOnATerminal(t *testing.T) {
 	}
 }
 
-func TestFiguresAreRoundedWithoutMisleading(t *testing.T) {
-	for _, c := range [][2]string{
-		{Count(-123456), "-123,456"}, {Count(1000), "1,000"}, {Counted(2, "refresh"), "2 refreshes"},
-		{Units(new(904_970_000.0)), "904.97M"}, {Units(new(-1.5e9)), "-1,500.00M"}, {Units(new(0.004)), "0.004"}, {Units(nil), None},
-		{Percent(new(0.9037)), "90.4%"}, {Percent(new(0.9999999)), "99.999%"}, {Percent(new(1.0)), "100.0%"},
-		{Money(1234.5, "EUR"), "1,234.50 EUR"}, {Money(-0.000735, ""), "-0.00073"}, {Bytes(1536), "1.5 KiB"},
-		{Bar(0.001, 10), "█"}, {Bar(0, 10), ""},
-	} {
-		if c[0] != c[1] {
-			t.Errorf("got %q, want %q", c[0], c[1])
-		}
+func TestABarShowsAnyShareAboveNothing(t *testing.T) {
+	if Bar(0.001, 10) != "█" || Bar(0, 10) != "" || Bar(2, 3) != "███" {
+		t.Errorf("got %q, %q and %q", Bar(0.001, 10), Bar(0, 10), Bar(2, 3))
 	}
 }

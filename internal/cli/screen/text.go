@@ -14,8 +14,8 @@ import (
 	"golang.org/x/term"
 )
 
-// commands reports whether a terminal would act on r, or reorder a line for it.
-func commands(r rune) bool {
+// isControl reports whether a terminal would act on r, or reorder a line for it.
+func isControl(r rune) bool {
 	return unicode.IsControl(r) || (r >= '\u202a' && r <= '\u202e') || (r >= '\u2066' && r <= '\u2069') || r == '\u2028' || r == '\u2029'
 }
 
@@ -32,7 +32,7 @@ func escape(s, kept string) string {
 		switch {
 		case r == utf8.RuneError && size == 1:
 			fmt.Fprintf(&out, `\x%02x`, s[0])
-		case commands(r) && !strings.ContainsRune(kept, r):
+		case isControl(r) && !strings.ContainsRune(kept, r):
 			out.WriteString(strings.Trim(fmt.Sprintf("%+q", r), "'"))
 		default:
 			out.WriteString(s[:size])
@@ -47,7 +47,7 @@ func escape(s, kept string) string {
 func JSON(data []byte) string {
 	var out strings.Builder
 	for _, r := range string(data) {
-		if r >= ' ' && commands(r) {
+		if r >= ' ' && isControl(r) {
 			fmt.Fprintf(&out, `\u%04x`, r)
 		} else {
 			out.WriteRune(r)
@@ -58,7 +58,7 @@ func JSON(data []byte) string {
 
 // Width is the number of columns of the terminal that stream is, or 0 if it is none.
 func Width(stream any) int {
-	const usual = 80
+	const defaultWidth = 80
 	f, ok := stream.(*os.File)
 	if !ok || !term.IsTerminal(int(f.Fd())) {
 		return 0
@@ -66,7 +66,7 @@ func Width(stream any) int {
 	if width, _, err := term.GetSize(int(f.Fd())); err == nil && width > 0 {
 		return width
 	}
-	return usual
+	return defaultWidth
 }
 
 // Guard gives a writer that passes what it is sent through Text.

@@ -1,0 +1,133 @@
+package project
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"tideline/internal/fault"
+	"tideline/queries"
+)
+
+// Kind is what a definition defines.
+type Kind string
+
+// The kinds.
+const (
+	API      Kind = "api"
+	Endpoint Kind = "endpoint"
+)
+
+// sqlFields may each be given as a file, in a field whose name ends in _file.
+var sqlFields = map[Kind][]string{
+	API:      {"backfill_sql", "incremental_sql", "probe_sql"},
+	Endpoint: {"sql"},
+}
+
+// File is one definition.
+type File struct {
+	Path  string
+	Kind  Kind
+	Name  string
+	Named bool          // it was named on the command line, and not only found in a folder
+	Spec  *queries.Spec // nil for an endpoint
+	Body  []byte        // the whole definition, as the server takes it
+
+	doc     *queries.Document
+	origins map[string][]origin // by SQL field
+	edited  bool                // doc is no longer what the file says
+}
+
+func (l *loader) read(path, folder string) (*File, error) {
+	f := &File{Path: path, Kind: API, origins: map[string][]origin{}}
+	var err error
+	if path == Stdin {
+		f.Path = "standard input"
+		f.Body, err = l.ReadStdin()
+	} else {
+		f.Body, err = readLimited(os.Open, path)
+	}
+	if err != nil {
+		return nil, CannotRead(f.Path, err)
+	}
+	if f.doc, err = queries.ReadDocument(f.Body); err != nil {
+		return nil, f.locateInFile(err)
+	}
+	if strings.EqualFold(strings.TrimSpace(f.doc.Field("kind").Text), string(Endpoint)) {
+		f.Kind = Endpoint
+	}
+	if err := l.setVars(f); err != nil {
+		return nil, err
+	}
+	in := includer{loader: l, file: f, root: cmp.Or(l.Root, folder), folder: filepath.Dir(path)}
+	for _, field := range sqlFields[f.Kind] {
+		if err := in.expand(field); err != nil {
+			return nil, err
+		}
+	}
+	stem := ""
+	if path != Stdin && strings.TrimSpace(f.doc.Field("name").Text) == "" {
+		stem = strings.ToLower(strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)))
+	}
+	if err := f.compile(stem); err != nil {
+		if e := fault.From(err); stem != "" && e.Details.Field == "name" {
+			return nil, e.WithHint("It has no name, so it took the file's. Add a name field. %s", e.Hint)
+		}
+		return nil, err
+	}
+	return f, nil
+}
+
+func (l *loader) setVars(f *File) error {
+	for _, name := range f.doc.VarNames() {
+		l.declared[name] = true
+	}
+	for _, name := range slices.Sorted(maps.Keys(l.Vars)) {
+		declared, err := f.doc.SetVar(name, l.Vars[name])
+		if err != nil {
+			return f.locateInFile(err)
+		}
+		f.edited = f.edited || declared
+	}
+	return nil
+}
+
+// compile checks the definition. A name that is given fills in a missing one.
+func (f *File) compile(name string) error {
+	def, err := f.doc.Definition(name)
+	if err != nil {
+		return f.locateInFile(err)
+	}
+	f.Name = def.Name
+	if f.Spec, err = queries.Compile(def); err != nil {
+		return f.Locate(err)
+	}
+	if f.edited {
+		f.Body = f.Spec.Definition.YAML()
+	}
+	return nil
+}
+
+// readLimited reads one byte more than a definition may have, so that a longer file is noticed.
+func readLimited(open func(string) (*os.File, error), path string) ([]byte, error) {
+	file, err := open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, queries.MaxBytes+1))
+}
+
+// CannotRead is the error for a file that the system will not give.
+func CannotRead(path string, err error) error {
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		return fault.New(fault.BadRequest, "cannot read %s: %v", path, e.Err).WithHint("Check the path and its permissions.")
+	}
+	return err
+}

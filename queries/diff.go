@@ -1,0 +1,35 @@
+package queries
+
+import (
+	"reflect"
+	"slices"
+)
+
+// FieldText gives the fields that are set, each as YAML would write its value.
+// SQL and other long text is given as it is.
+func (d Definition) FieldText() map[string]string {
+	texts := map[string]string{}
+	for field, value := range reflect.ValueOf(d).Fields() {
+		switch kind := value.Kind(); {
+		case value.IsZero(), (kind == reflect.Slice || kind == reflect.Map) && value.Len() == 0:
+		case kind == reflect.String:
+			texts[fieldName(field)] = value.String()
+		default:
+			texts[fieldName(field)] = flow(value.Interface())
+		}
+	}
+	return texts
+}
+
+// ChangedFields names, in alphabetical order, the fields in which d differs from
+// old in any way. Spec.Changes names only those that call for a rebuild.
+func (d Definition) ChangedFields(old Definition) (names []string) {
+	now, was := d.FieldText(), old.FieldText()
+	for field := range reflect.TypeFor[Definition]().Fields() {
+		if name := fieldName(field); now[name] != was[name] {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
