@@ -77,14 +77,17 @@ func repeatedName(list any) string {
 }
 
 // checkFields applies the rules that concern one field alone, and gives the first that is broken.
-func (d Definition) checkFields() *fault.Error {
+func (d Definition) checkFields() *fault.Error { return checkTags(d) }
+
+// checkTags applies the validate tags of a Definition or an Endpoint.
+func checkTags[T Definition | Endpoint](d T) *fault.Error {
 	err := rules().Struct(d)
 	broken, ok := errors.AsType[validator.ValidationErrors](err)
 	if !ok {
 		return fault.From(err)
 	}
 	rule := broken[0]
-	field, _, inList := strings.Cut(strings.TrimPrefix(rule.Namespace(), "Definition."), "[")
+	field, _, inList := strings.Cut(strings.TrimPrefix(rule.Namespace(), reflect.TypeFor[T]().Name()+"."), "[")
 	hint, text := fieldHint(field), fmt.Sprint(reflect.Indirect(reflect.ValueOf(rule.Value())))
 	switch tag := rule.Tag(); {
 	case textRules[tag] != nil:

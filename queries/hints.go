@@ -75,6 +75,8 @@ var examplesOfFields = map[string]string{
 	"snapshots":       "Write snapshots: {every: day, keep: 30}.",
 	"indexes":         "Write indexes: [[status], [country, day]].",
 	"vars":            "Write vars: {country: DE}.",
+	"params":          "Write params: {from: {type: date}, top: {type: integer, default: 10}}.",
+	"sql":             `Write the query as a block: "sql: |", then its lines, each indented.`,
 	"backfill_sql":    `Write the query that loads the history as a block: "backfill_sql: |", then its lines, each indented.`,
 	"incremental_sql": `Write the query as a block: "incremental_sql: |", then its lines, each indented.`,
 }

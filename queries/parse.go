@@ -30,32 +30,55 @@ func Parse(data []byte, name string) (Definition, error) {
 
 // Definition decodes the document, as Parse does.
 func (doc *Document) Definition(name string) (Definition, error) {
+	if doc.IsEndpoint() {
+		return Definition{}, atLine(invalid("kind", "Use tideline apply, or PUT it to /v1/endpoints/NAME.",
+			"this is an endpoint, not an API"), doc.Field("kind").Line)
+	}
 	var d Definition
 	lines := fieldLines{}
 	if err := lines.decodeFields(doc.root, reflect.ValueOf(&d).Elem(), ""); err != nil {
 		return Definition{}, err
 	}
 	d = d.normalised()
-	if name != "" && d.Name != "" && d.Name != name {
-		return Definition{}, atLine(invalid("name", "Use one name in both, or leave name out of the definition.",
-			"the definition is named %.70q, but was sent as %.70q", d.Name, name), lines["name"])
+	if err := checkName(d.Name, name); err != nil {
+		return Definition{}, lines.locate(err)
 	}
 	d.Name = cmp.Or(d.Name, name)
 	if err := d.checkFields(); err != nil {
-		parent, _, _ := strings.Cut(err.Details.Field, ".")
-		return Definition{}, atLine(err, cmp.Or(lines[err.Details.Field], lines[parent]))
+		return Definition{}, lines.locate(err)
 	}
 	return d, nil
+}
+
+func checkName(declared, sent string) *fault.Error {
+	if sent != "" && declared != "" && declared != sent {
+		return invalid("name", "Use one name in both, or leave name out of the definition.",
+			"the definition is named %.70q, but was sent as %.70q", declared, sent)
+	}
+	return nil
 }
 
 // fieldLines notes the line of each field that has been decoded.
 type fieldLines map[string]int
 
-func (lines fieldLines) decodeFields(n *yaml.Node, into reflect.Value, prefix string) error {
-	var names []string
-	for field := range into.Type().Fields() {
+// locate places an error at its field's line, or at that of the nearest field around it.
+func (lines fieldLines) locate(err *fault.Error) *fault.Error {
+	field := err.Details.Field
+	for lines[field] == 0 && strings.Contains(field, ".") {
+		field = field[:strings.LastIndexByte(field, '.')]
+	}
+	return atLine(err, lines[field])
+}
+
+func fieldNames(t reflect.Type) (names []string) {
+	for field := range t.Fields() {
 		names = append(names, fieldName(field))
 	}
+	return names
+}
+
+func (lines fieldLines) decodeFields(n *yaml.Node, into reflect.Value, prefix string) error {
+	names := fieldNames(into.Type())
 	for pair := range slices.Chunk(n.Content, 2) {
 		key, value := pair[0], pair[1]
 		field, i := prefix+key.Value, slices.Index(names, key.Value)
@@ -108,6 +131,17 @@ func (lines fieldLines) decode(n *yaml.Node, target any, field string) error {
 		ok, expected = n.Kind == yaml.MappingNode, "a map of names to values"
 		if ok && len(n.Content) > 0 {
 			*t = mapOf(n)
+		}
+	case *map[string]Param:
+		if expected = "a map of names to parameters"; n.Kind == yaml.MappingNode {
+			return lines.decodeParams(n, t)
+		}
+	case *json.RawMessage:
+		*t, ok = jsonOf(n), true
+	case *[]json.RawMessage:
+		ok, expected = n.Kind == yaml.SequenceNode && len(n.Content) > 0, "a list of at least one value"
+		for _, item := range n.Content {
+			*t = append(*t, jsonOf(item))
 		}
 	case **Snapshots:
 		if word == "none" {

@@ -1,9 +1,9 @@
 package queries
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"reflect"
 	"regexp"
 	"slices"
@@ -15,24 +15,28 @@ import (
 // YAML gives a file that Parse reads back as d, with its SQL in blocks. It is
 // written here because a YAML library puts SQL with a trailing space or a tab
 // on one quoted line, and rounds long numbers.
-func (d Definition) YAML() []byte {
+func (d Definition) YAML() []byte { return writeYAML(d) }
+
+func writeYAML[T Definition | Endpoint](d T) []byte {
 	var b []byte
 	for field, value := range reflect.ValueOf(d).Fields() {
 		name := fieldName(field)
 		text, isText := value.Interface().(string)
 		switch {
 		case value.IsZero():
-		case strings.HasSuffix(name, "_sql"):
+		case strings.HasSuffix(name, "sql"):
 			b = fmt.Appendf(b, "\n%s: %s\n", name, block(text))
 		case isText && strings.Contains(text, "\n"):
 			b = fmt.Appendf(b, "%s: %s\n", name, block(text))
 		case isText && plainField.MatchString(text) && !yamlWord.MatchString(text):
 			b = fmt.Appendf(b, "%s: %s\n", name, text)
-		case name == "vars" && len(d.Vars) > 0:
-			b = append(b, "vars:\n"...)
-			for _, key := range slices.Sorted(maps.Keys(d.Vars)) {
-				b = fmt.Appendf(b, "  %s: %s\n", flow(key), flow(d.Vars[key]))
+		case (name == "vars" || name == "params") && value.Len() > 0:
+			var entries []string
+			for key, item := range value.Seq2() {
+				entries = append(entries, fmt.Sprintf("  %s: %s\n", flow(key.String()), flow(item.Interface())))
 			}
+			slices.Sort(entries)
+			b = fmt.Appendf(b, "%s:\n%s", name, strings.Join(entries, ""))
 		default:
 			b = fmt.Appendf(b, "%s: %s\n", name, flow(value.Interface()))
 		}
@@ -49,6 +53,12 @@ var (
 
 // flow writes a value on one line.
 func flow(value any) string {
+	if raw, isJSON := value.(json.RawMessage); isJSON {
+		decoder := json.NewDecoder(bytes.NewReader(raw))
+		decoder.UseNumber()
+		value = nil
+		_ = decoder.Decode(&value) // what is not JSON is written as null
+	}
 	var parts []string
 	switch v := reflect.Indirect(reflect.ValueOf(value)); v.Kind() {
 	case reflect.Invalid:

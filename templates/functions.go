@@ -76,6 +76,7 @@ func functions(p Params) template.FuncMap {
 
 var functionNames = sync.OnceValue(func() []string {
 	names := []string{"and", "or", "not", "len", "index"} // built in, and making no new value
+	names = append(names, "param")
 	names = slices.AppendSeq(names, maps.Keys(library()))
 	names = slices.AppendSeq(names, maps.Keys(functions(Params{})))
 	slices.Sort(names)

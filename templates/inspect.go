@@ -84,7 +84,7 @@ type inspector struct {
 	*Template
 	text     string
 	finished map[string]bool     // by tree; false while it is being inspected
-	literal  map[parse.Node]bool // the refs whose arguments were found literal
+	literal  map[parse.Node]bool // the refs and params whose arguments were found literal
 	err      error
 }
 
@@ -114,7 +114,13 @@ func (in *inspector) visit(node parse.Node, depth int) bool {
 	case *parse.TemplateNode:
 		return in.include(n, depth)
 	case *parse.PipeNode:
-		return in.ref(n.Cmds[0])
+		return in.ref(n.Cmds[0]) && in.param(n.Cmds[0])
+	case *parse.IfNode:
+		return in.condition(&n.BranchNode)
+	case *parse.RangeNode:
+		return in.condition(&n.BranchNode)
+	case *parse.WithNode:
+		return in.condition(&n.BranchNode)
 	case *parse.CommandNode:
 		if len(n.Args) > maxArguments {
 			return in.refuse(n, fmt.Sprintf("a call has more than %d arguments", maxArguments), "Put the values in a list under vars.")
@@ -178,6 +184,11 @@ func (in *inspector) function(n *parse.IdentifierNode) bool {
 	switch {
 	case name == "ref" && !in.literal[n]:
 		return in.refuse(n, "ref needs a name in double quotes, so that the API's parents are known before it runs", refHint)
+	case name == "param" && !in.takesParams:
+		return in.refuse(n, "an API has no parameters, since its rows are fetched before any request",
+			"For a fixed value, write .Vars.NAME. For a value in each request, add an endpoint that refs this API.")
+	case name == "param" && !in.literal[n]:
+		return in.refuse(n, "param needs one name in double quotes", paramHint)
 	case withheld[name] != "":
 		return in.refuse(n, fmt.Sprintf("the function %q is not available, because it %s", name, withheld[name]),
 			"Put the value under vars, and write .Vars.NAME.")

@@ -22,6 +22,9 @@ type Template struct {
 	trees map[string]*parse.Tree
 	calls map[string]bool // the functions that it names
 	refs  []Ref
+
+	takesParams bool
+	params      []string
 }
 
 // Params are what one rendering depends on.
@@ -50,8 +53,10 @@ func (r Ref) Table() string {
 }
 
 // Parse reads the template text of a definition's field, which errors name.
-func Parse(field, text string) (*Template, error) {
-	t := &Template{field: field, text: text, trees: map[string]*parse.Tree{}, calls: map[string]bool{}}
+func Parse(field, text string) (*Template, error) { return parseTemplate(field, text, false) }
+
+func parseTemplate(field, text string, takesParams bool) (*Template, error) {
+	t := &Template{takesParams: takesParams, field: field, text: text, trees: map[string]*parse.Tree{}, calls: map[string]bool{}}
 	if err := t.checkText(text); err != nil {
 		return nil, err
 	}
@@ -67,6 +72,8 @@ func Parse(field, text string) (*Template, error) {
 	t.instrument()
 	slices.SortFunc(t.refs, func(a, b Ref) int { return strings.Compare(a.Table(), b.Table()) })
 	t.refs = slices.Compact(t.refs)
+	slices.Sort(t.params)
+	t.params = slices.Compact(t.params)
 	return t, nil
 }
 
@@ -102,7 +109,9 @@ func (t *Template) render(p Params, out *output) (string, error) {
 
 	m := startMeter()
 	defer m.stop()
-	run := template.New(rootName).Option("missingkey=error").Funcs(m.bind(functions(p), t.calls))
+	own := functions(p)
+	own["param"] = out.placeholder
+	run := template.New(rootName).Option("missingkey=error").Funcs(m.bind(own, t.calls))
 	for name, tree := range t.trees {
 		if _, err := run.AddParseTree(name, tree); err != nil {
 			return "", t.explainRun(err, p.Vars)
