@@ -750,10 +750,27 @@ components:
             dependents: {type: array, items: {type: string}}
             remedies:
               type: array
-              description: "What the caller can do, for a program to offer: `rebuild`, `keep_rows`, `force`, `takeover` or `list_snapshots`. More may be added."
+              description: "What the caller can do, for a program to offer: `rebuild`, `keep_rows`, `force`, `takeover`, `list_snapshots`, or for `window_dependent` the best first of `margin`, `child` and `updated_column`. More may be added."
               items: {type: string}
             cause: {type: string, description: The code of the step that failed a chain.}
             backfill_cu: {type: number, description: What the last backfill cost.}
+            dependence:
+              type: object
+              description: For `window_dependent`, one row as two windows gave it.
+              required: [narrow, wide, unchecked_runs]
+              properties:
+                narrow: {$ref: "#/components/schemas/WindowReading"}
+                wide: {$ref: "#/components/schemas/WindowReading"}
+                margin: {type: string, description: "A `margin` that gave the right rows, if one was found."}
+                unchecked_runs: {type: integer, description: "Earlier runs that changed rows without a check. Above 0, repair once the SQL is mended."}
+
+    WindowReading:
+      type: object
+      required: [start, end]
+      properties:
+        start: {type: string, format: date-time, nullable: true}
+        end: {type: string, format: date-time, nullable: true}
+        row: {type: object, additionalProperties: true, description: Absent if this window gave no row for the key.}
 
     Warning:
       type: object
@@ -781,7 +798,7 @@ components:
       description: A whole number and a unit, such as 90m, 6h, 3d, 2w, 6mo or 1y.
       example: 3d
 
-    Grain: {type: string, enum: [hour, day, week, month, year]}
+    Grain: {type: string, enum: [hour, day, week, month, quarter, year]}
     Policy: {type: string, enum: [merge, replace_window, full, append]}
     Sensitivity: {type: string, enum: [general, confidential, restricted]}
     Endorsement: {type: string, enum: [promoted, certified]}
@@ -806,8 +823,12 @@ components:
           description: The key's column or columns. Replies always have a list.
           oneOf: [{type: string}, {type: array, items: {type: string}}]
         time_column: {type: string, description: The column that the window applies to.}
-        time_format: {type: string, description: What an integer time column counts., enum: [yyyymmdd, seconds, millis]}
+        time_format: {type: string, description: What an integer time column counts., enum: [yyyymmdd, seconds, millis, micros, nanos]}
         grain: {$ref: "#/components/schemas/Grain"}
+        period_start: {type: string, description: "The weekday on which a week begins, or the month in which a quarter or year does."}
+        margin: {type: string, description: "How far a row's inputs may lie from its time: a duration."}
+        lookahead: {type: string, description: "How long after `as_of` the window ends: a duration, or `all`."}
+        check_windows: {type: boolean, description: "`false` turns off the checks that the SQL does not depend on its window."}
         timezone: {type: string, description: An IANA zone.}
         start: {type: string, description: "Where the backfill begins: a date, or a duration back."}
         lookback: {type: string, description: "How far before the last success a refresh reads: a duration, or `auto`."}
@@ -997,7 +1018,7 @@ components:
         error:
           description: |
             Why it did not succeed: `sql_error`, `source_unavailable`, `schema_mismatch`,
-            `null_key`, `duplicate_key`, `outside_window`, `shrink_guard`, `too_large`, `timeout`,
+            `null_key`, `duplicate_key`, `outside_window`, `window_dependent`, `shrink_guard`, `too_large`, `timeout`,
             `over_budget`, `storage_error`, `interrupted`, `chain_failed` or `cancelled`.
           nullable: true
           allOf: [{$ref: "#/components/schemas/Error"}]

@@ -31,7 +31,7 @@ func (s *Spec) meaning() []aspect {
 		{"time_format", s.TimeFormat},
 		{"updated_column", canonicalNames(d.UpdatedColumn)},
 		{"deleted_column", canonicalNames(d.DeletedColumn)},
-		{"grain", string(s.Grain)},
+		{"grain", string(s.Grain.Unit())},
 		{"timezone", s.Zone.String()},
 		{"source", s.Source},
 		{"policy", string(s.Policy)},
@@ -63,6 +63,9 @@ func (s *Spec) Changes(old *Spec) []string {
 			fields = append(fields, now.field)
 		}
 	}
+	if s.Grain != old.Grain && s.Grain.Unit() == old.Grain.Unit() {
+		fields = append(fields, "period_start")
+	}
 	// Rows that were dropped do not come back; a shorter retention only drops more.
 	if old.Retention != nil && (s.Retention == nil || s.Retention.Approx() > old.Retention.Approx()) {
 		fields = append(fields, "retention")
@@ -84,6 +87,23 @@ func (s *Spec) Fingerprint() string {
 	if s.Policy == Append || s.Probe != nil { // it then bounds the backfill, or its probe
 		aspects = append(aspects, aspect{"lookback", s.Lookback.String()})
 	}
+	// Only if they are set, so that a backfill begun by an earlier release goes on.
+	for _, a := range []aspect{{"period_start", d.PeriodStart}, {"margin", d.Margin}, {"lookahead", d.Lookahead}} {
+		if a.value != "" {
+			aspects = append(aspects, a)
+		}
+	}
+	return digest(aspects)
+}
+
+// WindowFingerprint is the same for two specs if what a window check found of one holds for the other.
+func (s *Spec) WindowFingerprint() string {
+	d := s.Definition
+	return digest([]aspect{{"", s.Fingerprint()}, {"incremental_sql", canonicalSQL(d.IncrementalSQL)},
+		{"lookback", d.Lookback}, {"check_windows", fmt.Sprint(s.CheckWindows)}})
+}
+
+func digest(aspects []aspect) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", aspects))
 	return hex.EncodeToString(sum[:16])
 }

@@ -63,7 +63,11 @@ func optionalDuration(text string) *period.Duration {
 
 func (s *Spec) readValues() (err error) {
 	d := s.Definition
-	s.Grain = period.Grain(cmp.Or(d.Grain, string(period.Day)))
+	if s.Grain, err = period.Grain(cmp.Or(d.Grain, string(period.Day))).From(d.PeriodStart); err != nil {
+		return invalid("period_start", fieldHint("period_start"), "%v", err)
+	}
+	s.Margin, s.Lookahead = durationOf(d.Margin, period.Duration{}), durationOf(d.Lookahead, period.Duration{})
+	s.OpenEnded, s.CheckWindows = d.Lookahead == wholeSlice, *cmp.Or(d.CheckWindows, new(true))
 	s.Retention, s.Batch = optionalDuration(d.Retention), optionalDuration(d.Batch)
 	s.ProbeLookback = durationOf(d.ProbeLookback, period.Duration{})
 	s.MaxShrink = *cmp.Or(d.MaxShrink, new(defaultMaxShrink))

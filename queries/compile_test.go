@@ -233,10 +233,10 @@ func TestGroupingByALongerPeriodThanTheGrainIsWarnedOf(t *testing.T) {
 	for _, c := range []struct{ fields, sql, want string }{
 		{"", `SELECT date_trunc('month', d) AS m, sum(v)` + inWindow, "grain: month and time_column: m"},
 		{"", `SELECT CAST(DATE_TRUNC('Week', CAST(d AS DATE)) AS DATE) "M"` + inWindow, "grain: week"},
-		{"grain: month", `SELECT date_trunc('quarter', d)::DATE m` + inWindow, "grain: year"},
+		{"grain: month", `SELECT date_trunc('quarter', d)::DATE m` + inWindow, "grain: quarter"},
 		{"grain: hour", `SELECT date_trunc('day', d) m` + inWindow, "grain: day"},
 		{"grain: week", `SELECT date_trunc('month', d) m` + inWindow, "grain: month"},
-		{"time_column: m", `SELECT date_trunc('year', d) m, sum(v) FROM t GROUP BY 1`, "grain: year"},
+		{"time_column: m", `SELECT date_trunc('year', d) m, sum(v) FROM t GROUP BY 1`, "grain: quarter"},
 		{"", `SELECT date_trunc('day', d) m` + inWindow, ""},
 		{"grain: month", `SELECT date_trunc('month', d) m` + inWindow, ""},
 		{"policy: full", `SELECT date_trunc('month', d) m FROM t GROUP BY 1`, ""},

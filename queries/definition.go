@@ -20,17 +20,22 @@ type Definition struct {
 	Labels      []string `json:"labels,omitempty" validate:"max=50,dive,required,max=100"`
 	Source      string   `json:"source,omitempty" validate:"max=200"`
 
-	PrimaryKey []string `json:"primary_key,omitempty" validate:"max=1000,distinct,dive,required"`
-	TimeColumn string   `json:"time_column,omitempty"`
-	TimeFormat string   `json:"time_format,omitempty" validate:"omitempty,oneof=yyyymmdd seconds millis"`
-	Grain      string   `json:"grain,omitempty" validate:"omitempty,oneof=hour day week month year"`
-	Timezone   string   `json:"timezone,omitempty" validate:"omitempty,zone"`
-	Start      string   `json:"start,omitempty" validate:"omitempty,start"`
+	PrimaryKey  []string `json:"primary_key,omitempty" validate:"max=1000,distinct,dive,required"`
+	TimeColumn  string   `json:"time_column,omitempty"`
+	TimeFormat  string   `json:"time_format,omitempty" validate:"omitempty,oneof=yyyymmdd seconds millis micros nanos"`
+	Grain       string   `json:"grain,omitempty" validate:"omitempty,oneof=hour day week month quarter year"`
+	PeriodStart string   `json:"period_start,omitempty"`
+	Timezone    string   `json:"timezone,omitempty" validate:"omitempty,zone"`
+	Start       string   `json:"start,omitempty" validate:"omitempty,start"`
 
 	Lookback    string   `json:"lookback,omitempty" validate:"omitempty,lookback"`
 	MinLookback string   `json:"min_lookback,omitempty" validate:"omitempty,duration"`
 	MaxLookback string   `json:"max_lookback,omitempty" validate:"omitempty,duration"`
 	AuditShare  *float64 `json:"audit_share,omitempty" validate:"omitnil,gt=0,lte=1"`
+
+	Margin       string `json:"margin,omitempty" validate:"omitempty,duration"`
+	Lookahead    string `json:"lookahead,omitempty" validate:"omitempty,lookahead"`
+	CheckWindows *bool  `json:"check_windows,omitempty"`
 
 	Policy        string   `json:"policy,omitempty" validate:"omitempty,oneof=merge replace_window full append"`
 	UpdatedColumn string   `json:"updated_column,omitempty"`
@@ -95,11 +100,11 @@ func (d Definition) normalised() Definition {
 	} {
 		*text = strings.TrimSpace(*text)
 	}
-	for _, word := range []*string{&d.TimeFormat, &d.Policy, &d.Binary, &d.Access, &d.Sensitivity, &d.Endorsement} {
+	for _, word := range []*string{&d.TimeFormat, &d.PeriodStart, &d.Policy, &d.Binary, &d.Access, &d.Sensitivity, &d.Endorsement} {
 		*word = strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(strings.TrimSpace(*word)))
 	}
 	for _, text := range []*string{
-		&d.Start, &d.Lookback, &d.MinLookback, &d.MaxLookback, &d.Retention, &d.Batch, &d.ProbeLookback, &d.Timeout,
+		&d.Start, &d.Margin, &d.Lookahead, &d.Lookback, &d.MinLookback, &d.MaxLookback, &d.Retention, &d.Batch, &d.ProbeLookback, &d.Timeout,
 	} {
 		*text = tidyDuration(*text)
 	}

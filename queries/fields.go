@@ -32,6 +32,12 @@ var textRules = map[string]func(text string) error{
 		}
 		return err
 	},
+	"lookahead": func(text string) (err error) {
+		if text != wholeSlice {
+			_, err = period.ParseDuration(text)
+		}
+		return err
+	},
 	"slice": func(text string) error {
 		if text == wholeSlice {
 			return nil

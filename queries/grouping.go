@@ -22,7 +22,7 @@ var truncUnits = map[string]struct {
 	grain period.Grain // the shortest that holds it whole
 }{
 	"day": {1, period.Day}, "week": {7, period.Week}, "month": {31, period.Month},
-	"quarter": {91, period.Year}, "year": {366, period.Year},
+	"quarter": {91, period.Quarter}, "year": {366, period.Year},
 }
 
 // groupingWarnings tell of a refresh whose rows stand for a longer period than
@@ -30,7 +30,7 @@ var truncUnits = map[string]struct {
 // with a part of it; a derived refresh leaves the row out. Neither run fails.
 func (s *Spec) groupingWarnings() []fault.Warning {
 	q, d := s.Incremental, s.Definition
-	if q == nil || !q.Windowed {
+	if q == nil || !q.Windowed || s.Grain != s.Grain.Unit() { // with period_start, the SQL shifts what it rounds
 		return nil
 	}
 	calls := sqltext.Truncations(q.sample)

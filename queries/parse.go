@@ -112,6 +112,9 @@ func (lines fieldLines) decode(n *yaml.Node, target any, field string) error {
 	case *int:
 		f, isNumber := numberOf(word)
 		*t, ok, expected = int(f), isNumber && f == math.Trunc(f) && math.Abs(f) <= math.MaxInt32, "a whole number"
+	case **bool:
+		*t = new(bool)
+		return lines.decode(n, *t, field)
 	case **int:
 		*t = new(int)
 		return lines.decode(n, *t, field)

@@ -24,12 +24,16 @@ primary_key: [day, account]
 time_column: day
 time_format: millis
 grain: week
+period_start: april
 timezone: Europe/Paris
 start: 2026-01-01
 lookback: auto
 min_lookback: 1w
 max_lookback: 6mo
 audit_share: 0.25
+margin: 2d
+lookahead: all
+check_windows: false
 policy: replace_window
 updated_column: changed
 deleted_column: gone

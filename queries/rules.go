@@ -6,7 +6,6 @@ import (
 
 	"tideline/internal/fault"
 	"tideline/internal/period"
-	"tideline/internal/sqltext"
 )
 
 // checkTogether applies the rules between fields, and gives the first that is broken.
@@ -17,6 +16,7 @@ func (s *Spec) checkTogether() error {
 		timed    = d.TimeColumn != ""
 		revises  = s.Policy == Merge || s.Policy == ReplaceWindow
 		plain    = s.Incremental != nil && !s.Incremental.Windowed
+		ahead    = s.OpenEnded || !s.Lookahead.IsZero()
 		auto     = d.Lookback == autoLookback
 		ignored  = func(name string) bool { return slices.ContainsFunc(d.IgnoreColumns, sameName(name)) }
 		policy   = "policy " + string(s.Policy)
@@ -62,6 +62,9 @@ func (s *Spec) checkTogether() error {
 		{s.Policy == Append && plain && s.Audit != nil, "audit",
 			"with plain SQL, " + policy + " keeps past results that the source cannot give again", "Remove audit."},
 
+		{!s.Margin.IsZero() && !timed, "time_column", "it is missing, and margin needs it to drop the rows outside the window", addTime},
+		{ahead && s.Policy == Append, "lookahead", policy + " reads a period only once it has passed", "Remove lookahead, or use policy replace_window."},
+		{s.OpenEnded && s.Probe != nil, "lookahead", "probe_sql needs a window that ends", "Give lookahead a duration, such as 2y."},
 		{s.Retention != nil && !timed, "time_column", "it is missing, and retention needs it", addTime},
 		{d.TimeFormat != "" && !timed, "time_column", "it is missing, and time_format describes it", addTime},
 		{d.TimeFormat == defaultTimeFormat && s.Grain == period.Hour, "time_format", "yyyymmdd cannot tell hours apart",
@@ -111,11 +114,21 @@ func (s *Spec) warnings() (warnings []fault.Warning) {
 	unused(s.Probe != nil && d.ProbeLookback != "" && s.Auto == nil && s.ProbeLookback.Approx() < s.Lookback.Approx(), "probe_lookback",
 		"a probe reads the lookback at least")
 
+	unused(!s.Margin.IsZero() && !s.Backfill.Windowed && (s.Incremental == nil || !s.Incremental.Windowed), "margin",
+		"the SQL is plain, and has no window to widen")
+
+	for _, q := range []*SQL{s.Backfill, s.Incremental, s.Probe} {
+		if q != nil && q.commentedWindow {
+			warnings = append(warnings, fault.Warn("window_in_comment",
+				"%s uses the window only inside an SQL comment, so it counts as plain SQL. Take the filter out of the comment, or remove it.", q.Field))
+			break
+		}
+	}
 	for _, q := range []*SQL{s.Incremental, s.Backfill} {
 		inPieces := s.Policy != Full || s.Batch != nil
-		if q != nil && inPieces && q.Windowed && !q.Derived && sqltext.HasWord(q.sample, "OVER") {
+		if q != nil && inPieces && q.Windowed && !q.Derived && q.Traits.overAcrossPeriods && s.Margin.IsZero() {
 			warnings = append(warnings, fault.Warn("window_function",
-				"%s is windowed and uses OVER, which sees one window's rows only, so a running total would restart at each window. %s",
+				"%s is windowed and uses OVER across periods, which sees one window's rows only. For a moving average or lag, set margin. %s",
 				q.Field, runningTotalHint))
 			break
 		}

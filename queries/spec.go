@@ -19,7 +19,7 @@ type Spec struct {
 	Name       string
 	Source     string // empty for an API that reads refs
 	Zone       *time.Location
-	Grain      period.Grain
+	Grain      period.Grain // with its period_start
 	Policy     Policy
 
 	Lookback      period.Duration  // with Auto, the one to begin with
@@ -28,6 +28,11 @@ type Spec struct {
 	Retention     *period.Duration // nil is for ever
 	Batch         *period.Duration // nil is one query
 	MaxShrink     float64
+
+	Margin       period.Duration // how far a row's inputs may lie from its time
+	Lookahead    period.Duration // how long after as_of the window ends
+	OpenEnded    bool            // lookahead: all
+	CheckWindows bool
 
 	Timeout  time.Duration
 	Retries  int

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"tideline/internal/period"
+	"tideline/internal/sqltext"
 	"tideline/templates"
 )
 
@@ -16,11 +17,15 @@ type SQL struct {
 	// Derived marks an incremental that is the plain backfill SQL. It is Windowed
 	// only once the caller has wrapped it in a filter on the time column.
 	Derived bool
+	// Traits are what its text suggests about its rows.
+	Traits Traits
 
 	template *templates.Template
 	params   templates.Params // less the window and the clock
 	sample   string           // the text for a typical window
 	endless  bool             // it follows the window's start, but not its end
+	// commentedWindow marks plain SQL that would be windowed if its comments counted.
+	commentedWindow bool
 }
 
 // Render gives the text for a window. It fails with template_error or too_large.
@@ -28,6 +33,25 @@ func (q *SQL) Render(window period.Range, asOf time.Time) (string, error) {
 	p := q.params
 	p.Window, p.Now = window, asOf
 	return q.template.Render(p)
+}
+
+// Selection is the rows that one rendering of windowed SQL reads.
+type Selection struct {
+	Window   period.Range
+	Also     []period.Range // further ranges, outside Window
+	NullTime bool           // and the rows whose time is NULL
+}
+
+// RenderSelection is Render for more than one window.
+func (q *SQL) RenderSelection(s Selection, asOf time.Time) (string, error) {
+	p := q.params
+	p.Window, p.Also, p.NullTime, p.Now = s.Window, s.Also, s.NullTime, asOf
+	return q.template.Render(p)
+}
+
+// SameAs reports whether both give the same statement for a window.
+func (q *SQL) SameAs(other *SQL) bool {
+	return sqltext.Canonical(q.sample) == sqltext.Canonical(other.sample)
 }
 
 // newSQL finds whether a template is windowed, by rendering it for two starts
@@ -44,7 +68,9 @@ func (s *Spec) newSQL(field string, t *templates.Template, incremental bool) (*S
 			return nil, err
 		}
 	}
-	q.Windowed, q.sample = texts[0] != texts[1], texts[1]
+	q.Windowed, q.sample = sqltext.Canonical(texts[0]) != sqltext.Canonical(texts[1]), texts[1]
+	q.commentedWindow = !q.Windowed && texts[0] != texts[1]
+	q.Traits = s.traitsOf(texts[0], texts[1])
 	if !q.Windowed {
 		return q, nil
 	}
@@ -78,7 +104,7 @@ func (s *Spec) deriveIncremental() (*SQL, error) {
 		derived := *s.Backfill
 		derived.Derived, derived.Windowed = !s.Backfill.Windowed, true
 		return &derived, nil
-	case q.sample != s.Backfill.sample, s.Policy == Append:
+	case q.sample != s.Backfill.sample, q.commentedWindow, s.Policy == Append:
 		return q, nil // plain: its own {{ if .Incremental }} branch, or each run's whole result
 	}
 	return nil, invalid("incremental_sql",

@@ -41,6 +41,7 @@ var statuses = map[fault.Code]int{
 	fault.NullKey:           http.StatusUnprocessableEntity,
 	fault.DuplicateKey:      http.StatusUnprocessableEntity,
 	fault.OutsideWindow:     http.StatusUnprocessableEntity,
+	fault.WindowDependent:   http.StatusUnprocessableEntity,
 	fault.ShrinkGuard:       http.StatusUnprocessableEntity,
 	fault.OverBudget:        http.StatusUnprocessableEntity,
 	fault.ChainFailed:       http.StatusUnprocessableEntity,

@@ -35,6 +35,10 @@ type Params struct {
 	Grain       period.Grain   // empty is a day
 	Incremental bool
 	Vars        Vars
+	// Also are further ranges that the window function lets through. Start and End then span them all.
+	Also []period.Range
+	// NullTime makes the window function let through rows whose time is NULL.
+	NullTime bool
 }
 
 // Ref is another API whose rows a template reads.
@@ -107,6 +111,11 @@ func (t *Template) render(p Params, out *output) (string, error) {
 		return at
 	}
 
+	span := p.Window
+	for _, r := range p.Also {
+		span = span.Span(r.In(p.Zone))
+	}
+
 	m := startMeter()
 	defer m.stop()
 	own := functions(p)
@@ -118,7 +127,7 @@ func (t *Template) render(p Params, out *output) (string, error) {
 		}
 	}
 	err := run.Execute(out, data{
-		Start: bound(p.Window.Start, firstYear), End: bound(p.Window.End, lastYear), Now: p.Now,
+		Start: bound(span.Start, firstYear), End: bound(span.End, lastYear), Now: p.Now,
 		Incremental: p.Incremental, Vars: p.Vars.forTemplate(),
 	})
 	if err != nil {

@@ -13,11 +13,17 @@ import (
 
 // The forms in which a column can hold time, besides dates and timestamps.
 const (
-	formText    = "text"
-	formDateInt = "yyyymmdd"
-	formSeconds = "seconds"
-	formMillis  = "millis"
+	formText     = "text"
+	formDateInt  = "yyyymmdd"
+	formSeconds  = "seconds"
+	formMillis   = "millis"
+	formMicros   = "micros"
+	formNanos    = "nanos"
+	formDateText = "yyyymmdd text"
 )
+
+// forms are the options of window that name a form. Eight digits of text take two.
+var forms = []string{formText, formDateInt, formSeconds, formMillis, formMicros, formNanos, formDateText}
 
 // window is the template function: options are a grain, a form, or both.
 func window(p Params, expr string, options []string) (string, error) {
@@ -32,24 +38,37 @@ func window(p Params, expr string, options []string) (string, error) {
 		switch {
 		case err == nil && grain == "":
 			grain = g
-		case form == "" && slices.Contains([]string{formText, formDateInt, formSeconds, formMillis}, option):
+		case form == "" && slices.Contains(forms, option):
 			form = option
+		case form == formDateInt && option == formText, form == formText && option == formDateInt:
+			form = formDateText
 		default:
-			return "", fmt.Errorf("cannot use %.60q: it takes one grain (hour, day, week, month, year) and one form (text, yyyymmdd, seconds, millis)", option)
+			return "", fmt.Errorf(`cannot use %.60q: it takes one grain (hour, day, week, month, quarter, year) and one form (text, yyyymmdd, "yyyymmdd" "text", seconds, millis, micros, nanos)`, option)
 		}
 	}
-	if grain == "" {
+	if grain == "" || grain == p.Grain.Unit() {
 		grain = p.Grain
 	}
-	return Predicate(expr, p.Window.Outward(p.Grain), grain, form), nil
+	var terms []string
+	for _, r := range append([]period.Range{p.Window}, p.Also...) {
+		terms = append(terms, Predicate(expr, r.In(p.Zone).Outward(p.Grain), grain, form))
+	}
+	if p.NullTime {
+		terms = append(terms, "("+expr+") IS NULL")
+	}
+	if len(terms) == 1 {
+		return terms[0], nil
+	}
+	return "(" + strings.Join(terms, " OR ") + ")", nil
 }
 
 // Predicate gives the condition that expr lies in window, rounded outward to
 // grain. The bounds must be in the zone of the engine's session; a missing one is
-// left out. The form is "" for a date or timestamp, or text, yyyymmdd, seconds or millis.
+// left out. The form is "" for a date or timestamp, or text, yyyymmdd,
+// "yyyymmdd text", seconds, millis, micros or nanos.
 func Predicate(expr string, window period.Range, grain period.Grain, form string) string {
 	window = window.Outward(grain)
-	if grain == period.Hour && form == formDateInt {
+	if grain == period.Hour && (form == formDateInt || form == formDateText) {
 		window = window.Outward(period.Day)
 	}
 	var terms []string
@@ -68,12 +87,18 @@ func Predicate(expr string, window period.Range, grain period.Grain, form string
 func bound(expr, operator string, at time.Time, grain period.Grain, form string) string {
 	var value string
 	switch {
-	case form == formText && (grain == period.Month || grain == period.Year):
+	case form == formText && grain.Months() > 0:
 		return monthTextBound(expr, operator, at)
 	case form == formText:
 		return textBound(expr, operator, at)
 	case form == formDateInt:
 		value = at.Format(dateIntLayout)
+	case form == formDateText:
+		value = quote(at.Format(dateIntLayout))
+	case form == formMicros:
+		value = strconv.FormatInt(at.UnixMicro(), 10)
+	case form == formNanos:
+		value = strconv.FormatInt(period.UnixNano(at), 10)
 	case form == formSeconds:
 		value = strconv.FormatInt(at.Unix(), 10)
 	case form == formMillis:

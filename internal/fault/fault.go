@@ -37,6 +37,7 @@ const (
 	NullKey           Code = "null_key"
 	DuplicateKey      Code = "duplicate_key"
 	OutsideWindow     Code = "outside_window"
+	WindowDependent   Code = "window_dependent"
 	ShrinkGuard       Code = "shrink_guard"
 	Timeout           Code = "timeout"
 	OverBudget        Code = "over_budget"
@@ -64,6 +65,8 @@ type Details struct {
 	BackfillCU *float64 `json:"backfill_cu,omitempty"`
 
 	Remedies []Remedy `json:"remedies,omitempty"`
+	// Dependence is what a window check found.
+	Dependence *Dependence `json:"dependence,omitempty"`
 
 	// TemplateLine is Line in the text of Field as it was written, before it was rendered.
 	TemplateLine int `json:"template_line,omitempty"`

@@ -13,13 +13,14 @@ import (
 // one of 90 minutes. The empty Grain acts as Day.
 type Grain string
 
-// The grains. A week begins on Monday.
+// The grains. A week begins on Monday and a year in January, unless From moves them.
 const (
-	Hour  Grain = "hour"
-	Day   Grain = "day"
-	Week  Grain = "week"
-	Month Grain = "month"
-	Year  Grain = "year"
+	Hour    Grain = "hour"
+	Day     Grain = "day"
+	Week    Grain = "week"
+	Month   Grain = "month"
+	Quarter Grain = "quarter"
+	Year    Grain = "year"
 )
 
 // ParseGrain reads a grain in any letter case, also as "days" or "daily".
@@ -33,16 +34,20 @@ func ParseGrain(text string) (Grain, error) {
 		return Week, nil
 	case "month", "months", "monthly":
 		return Month, nil
+	case "quarter", "quarters", "quarterly":
+		return Quarter, nil
 	case "year", "years", "yearly":
 		return Year, nil
 	}
-	return "", fmt.Errorf("%.60q is not a grain: hour, day, week, month or year", text)
+	return "", fmt.Errorf("%.60q is not a grain: hour, day, week, month, quarter or year", text)
 }
 
 // Periods gives the duration of n periods; a negative n counts as none.
 func (g Grain) Periods(n int) Duration {
 	count := int64(max(n, 0))
-	switch g {
+	switch g.Unit() {
+	case Quarter:
+		return Duration{3 * count, months}
 	case Hour:
 		return Duration{count, hours}
 	case Week:
@@ -108,11 +113,9 @@ func (g Grain) Between(a, b time.Time) int {
 	switch {
 	case b.Before(a):
 		return -g.Between(b, a)
-	case g == Year:
-		return b.Year() - a.Year()
-	case g == Month:
-		return (b.Year()-a.Year())*12 + int(b.Month()-a.Month())
-	case g == Week:
+	case g.Months() > 0:
+		return ((b.Year()-a.Year())*12 + int(b.Month()-a.Month())) / g.Months()
+	case g.Unit() == Week:
 		return int((g.wallFloor(wallOf(b)).Unix() - g.wallFloor(wallOf(a)).Unix()) / (7 * daySeconds))
 	}
 	// Stride over each stretch with one offset, and step over the changes.
@@ -169,25 +172,21 @@ func pastHour(wall int64) int64 { return (wall%hourSeconds + hourSeconds) % hour
 // wallFloor and wallAdd serve days and longer.
 func (g Grain) wallFloor(wall time.Time) time.Time {
 	year, month, day := wall.Date()
-	switch g {
+	switch unit, offset := g.split(); unit {
 	case Week:
-		day -= (int(wall.Weekday()) + 6) % 7
-	case Month:
-		day = 1
-	case Year:
-		month, day = time.January, 1
+		day -= (int(wall.Weekday()) + 13 - offset) % 7
+	case Month, Quarter, Year:
+		month, day = month-time.Month((int(month)+11-offset)%unit.Months()), 1
 	}
 	return time.Date(year, month, day, 0, 0, 0, 0, time.UTC)
 }
 
 func (g Grain) wallAdd(wall time.Time, n int) time.Time {
-	switch g {
+	switch unit := g.Unit(); unit {
 	case Week:
 		return wall.AddDate(0, 0, 7*n)
-	case Month:
-		return wall.AddDate(0, n, 0)
-	case Year:
-		return wall.AddDate(n, 0, 0)
+	case Month, Quarter, Year:
+		return wall.AddDate(0, n*unit.Months(), 0)
 	}
 	return wall.AddDate(0, 0, n)
 }

@@ -2,6 +2,7 @@ package period
 
 import (
 	"encoding/json"
+	"math"
 	"time"
 )
 
@@ -30,6 +31,20 @@ func (r Range) Intersect(o Range) Range {
 		r.End = o.End
 	}
 	return r
+}
+
+// Span gives the shortest range that holds both.
+func (r Range) Span(o Range) Range {
+	if r.Start = Earlier(r.Start, o.Start); !r.End.IsZero() && (o.End.IsZero() || o.End.After(r.End)) {
+		r.End = o.End
+	}
+	return r
+}
+
+// Covers reports whether all of o lies in r.
+func (r Range) Covers(o Range) bool {
+	span := r.Span(o)
+	return span.Start.Equal(r.Start) && span.End.Equal(r.End)
 }
 
 // In gives the same range with its bounds in zone.
@@ -73,6 +88,9 @@ func (r *Range) UnmarshalJSON(data []byte) error {
 	*r = Range{read.Start.UTC(), read.End.UTC()}
 	return nil
 }
+
+// UnixNano is t.UnixNano, but stops at the ends of int64 where that would overflow.
+func UnixNano(t time.Time) int64 { return int64(max(t.Sub(time.Unix(0, 0)), -math.MaxInt64)) }
 
 // Later gives the later of two times, so one that is set wins over the zero time.
 func Later(a, b time.Time) time.Time {

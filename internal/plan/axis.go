@@ -12,11 +12,10 @@ import (
 	"tideline/templates"
 )
 
-// The formats of an integer time column.
-const (
-	formatSeconds = "seconds"
-	formatMillis  = "millis"
-)
+const dateFormat = "yyyymmdd"
+
+// perSecond gives the formats of an integer that counts from 1970.
+var perSecond = map[string]int64{"seconds": 1, "millis": 1e3, "micros": 1e6, "nanos": 1e9}
 
 // Times beyond these, infinity too, count as these.
 const (
@@ -29,6 +28,8 @@ const (
 type Axis struct {
 	Column table.Column
 	format string
+	ticks  int64 // in a second, of an integer that counts from 1970
+	digits bool  // text may be yyyymmdd
 	zone   *time.Location
 	grain  period.Grain
 }
@@ -37,6 +38,7 @@ type Axis struct {
 func NewAxis(spec *queries.Spec, column table.Column) (*Axis, error) {
 	a := &Axis{Column: column, format: spec.TimeFormat, zone: spec.Zone, grain: spec.Grain}
 	kind := column.Type.Kind
+	a.ticks, a.digits = perSecond[a.format], kind == table.Text && spec.Definition.TimeFormat == dateFormat
 	switch kind {
 	case table.Date, table.Timestamp, table.TimestampTZ, table.Text, table.Integer, table.Unknown:
 	default:
@@ -45,13 +47,13 @@ func NewAxis(spec *queries.Spec, column table.Column) (*Axis, error) {
 	}
 	if spec.Grain == period.Hour && (kind == table.Date || a.countsDays()) {
 		return nil, fault.New(fault.InvalidDefinition, "the column %q holds days, so it cannot tell hours apart", column.Name).
-			WithHint("Use grain: day, or a timestamp column. For an integer, set time_format to seconds or millis.")
+			WithHint("Use grain: day, or a timestamp column. For an integer, set time_format to seconds, millis, micros or nanos.")
 	}
 	return a, nil
 }
 
 func (a *Axis) countsDays() bool {
-	return a.Column.Type.Kind == table.Integer && a.format != formatSeconds && a.format != formatMillis
+	return a.Column.Type.Kind == table.Integer && a.ticks == 0
 }
 
 // Of gives the instant of a value that is not NULL.
@@ -60,7 +62,7 @@ func (a *Axis) Of(v table.Value) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, fault.New(fault.SchemaMismatch, "the time column %q has the value %.80q, which is %v",
 			a.Column.Name, table.Style{}.Text(a.Column.Type, v), err).
-			WithHint("Text must be ISO, as 2026-01-09 or 2026-01-09T08:00:00, and an integer must match time_format: yyyymmdd, seconds or millis.")
+			WithHint("Text must be ISO, as 2026-01-09 or 2026-01-09T08:00:00, or eight digits with time_format: yyyymmdd. An integer must match time_format: yyyymmdd, seconds, millis, micros or nanos.")
 	}
 	m.Wall = min(max(m.Wall, firstSecond), lastSecond)
 	if !m.Zoned && m.Wall%day == 0 && m.Picos == 0 {
@@ -82,6 +84,9 @@ func (a *Axis) moment(v table.Value) (table.Moment, error) {
 		return a.integerMoment(v)
 	default:
 		text := string(v)
+		if a.digits && len(text) == len(dateFormat) {
+			text = text[:4] + "-" + text[4:6] + "-" + text[6:]
+		}
 		if firstDay := "0000-01-01"; len(text) == len("2026") || len(text) == len("2026-01") {
 			text += firstDay[len(text):]
 		}
@@ -94,10 +99,10 @@ func (a *Axis) integerMoment(v table.Value) (table.Moment, error) {
 	switch {
 	case !fits:
 		return table.Moment{}, errors.New("too large for a time")
-	case a.format == formatSeconds:
+	case a.ticks == 1:
 		return table.Moment{Wall: n, Zoned: true}, nil
-	case a.format == formatMillis:
-		t := time.UnixMilli(n)
+	case a.ticks > 1:
+		t := time.Unix(n/a.ticks, n%a.ticks*(1e9/a.ticks))
 		return table.Moment{Wall: t.Unix(), Picos: int64(t.Nanosecond()) * 1000, Zoned: true}, nil
 	}
 	date := time.Date(int(n/10000%10000), time.Month(n/100%100), int(n%100), 0, 0, 0, 0, time.UTC)
@@ -137,13 +142,16 @@ func (a *Axis) bound(t time.Time, outward int) table.Value {
 		return table.AppendWall(nil, t.Add(slack).In(time.FixedZone("", offset)))
 	case kind == table.TimestampTZ:
 		return table.AppendInstant(nil, t)
+	case a.digits && outward > 0:
+		// ISO text sorts before the digits of the same day, so these bounds hold both.
+		return table.AppendString(nil, t.AddDate(0, 0, 3).Format("20060102"))
 	case kind != table.Integer:
 		// Text may carry any offset, and two offsets can be 26 hours apart.
 		return table.AppendString(nil, t.AddDate(0, 0, 3*outward).Format(time.DateOnly))
-	case a.format == formatSeconds:
-		return table.AppendInt(nil, t.Unix())
-	case a.format == formatMillis:
-		return table.AppendInt(nil, t.UnixMilli())
+	case a.ticks == 1e9:
+		return table.AppendInt(nil, period.UnixNano(t))
+	case a.ticks > 0:
+		return table.AppendInt(nil, t.Unix()*a.ticks)
 	}
 	return table.AppendInt(nil, dateNumber(t))
 }
@@ -158,7 +166,18 @@ func (a *Axis) Predicate(r period.Range) string {
 		form = a.format
 	default:
 	}
-	return templates.Predicate(templates.Ident(a.Column.Name), r.In(a.zone), a.grain, form)
+	name := templates.Ident(a.Column.Name)
+	return a.orDigits(r, templates.Predicate(name, r.In(a.zone), a.grain, form))
+}
+
+// orDigits extends a condition on ISO text to text of eight digits, if the column may hold that.
+func (a *Axis) orDigits(r period.Range, iso string) string {
+	if !a.digits {
+		return iso
+	}
+	name := templates.Ident(a.Column.Name)
+	return fmt.Sprintf("(%s AND length(%s) = 8 OR %s AND length(%[2]s) <> 8)",
+		templates.Predicate(name, r.In(a.zone), a.grain, dateFormat+" text"), name, iso)
 }
 
 // filter is SQL that is true of the rows in r and perhaps of a few more. Text

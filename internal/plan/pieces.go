@@ -1,10 +1,12 @@
 package plan
 
 import (
+	"cmp"
 	"time"
 
 	"tideline/internal/period"
 	"tideline/internal/sqltext"
+	"tideline/queries"
 )
 
 // Pieces cuts ranges into the ones that get a query each.
@@ -15,7 +17,7 @@ func (p Plan) Pieces(ranges []period.Range) []period.Range {
 		for batch != nil && p.Bounded && !r.Start.IsZero() {
 			end := period.Later(grain.Next(r.Start), grain.Ceil(batch.After(r.Start)))
 			end = p.axis.whole(period.Range{End: end}).End
-			if !end.Before(r.End) {
+			if !end.Before(cmp.Or(r.End, p.Next.End)) {
 				break
 			}
 			pieces, r.Start = append(pieces, period.Range{Start: r.Start, End: end}), end
@@ -30,7 +32,34 @@ func (p Plan) Render(piece period.Range) (string, error) {
 	if p.Wrap {
 		return p.filtered("*", piece, p.axis.filter(piece))
 	}
-	return p.SQL.Render(piece, p.AsOf)
+	return p.SQL.RenderSelection(queries.Selection{Window: p.Seen(piece), NullTime: p.ReadsNullTime(piece)}, p.AsOf)
+}
+
+// ReadsNullTime reports whether the query of a piece asks for the rows whose time is NULL too.
+func (p Plan) ReadsNullTime(piece period.Range) bool {
+	return p.Whole && p.Next.NullTime && piece.Start.IsZero() && p.SQL.Windowed
+}
+
+// Seen is the window that the SQL is given in order to read r: wider by the margin on both sides.
+func (p Plan) Seen(r period.Range) period.Range {
+	if p.Wrap || !p.SQL.Windowed {
+		return r
+	}
+	return p.widen(r, p.spec.Margin)
+}
+
+// widen moves each bound of r outward by d, and on to a whole period.
+func (p Plan) widen(r period.Range, d period.Duration) period.Range {
+	if d.IsZero() {
+		return r
+	}
+	if r = r.In(p.spec.Zone); !r.Start.IsZero() {
+		r.Start = d.Before(r.Start)
+	}
+	if !r.End.IsZero() {
+		r.End = d.After(r.End)
+	}
+	return p.axis.whole(r.Outward(p.spec.Grain))
 }
 
 // RenderReach gives SQL that returns a row if the plain SQL has one in r.

@@ -34,10 +34,24 @@ type Coverage struct {
 	End     time.Time `json:"end,omitzero"`     // of the last refresh's window
 	Cutoff  time.Time `json:"cutoff,omitzero"`  // before which retention has dropped the rows
 	LastID  int64     `json:"last_id,omitempty"`
+	// Open says that the last window had no end. End is then that of as_of's period.
+	Open bool `json:"open,omitempty"`
+	// Lookahead says that the last window reached past the period of as_of.
+	Lookahead bool `json:"lookahead,omitempty"`
+	// NullTime says that the backfill asked for the rows whose time is NULL.
+	NullTime bool `json:"null_time,omitempty"`
 }
 
 // Kept is the time from which the cache should equal the source.
 func (c Coverage) Kept() time.Time { return period.Later(c.Start, c.Cutoff) }
+
+// Range is all the time for which the cache should equal the source.
+func (c Coverage) Range() period.Range {
+	if c.Open {
+		return period.Range{Start: c.Kept()}
+	}
+	return period.Range{Start: c.Kept(), End: c.End}
+}
 
 func (c Coverage) in(zone *time.Location) Coverage {
 	c.Start, c.Through, c.End, c.Cutoff = in(c.Start, zone), in(c.Through, zone), in(c.End, zone), in(c.Cutoff, zone)
@@ -86,20 +100,27 @@ type Plan struct {
 	// Gap, if set, is the start of an outage that SQL has to reach back over.
 	Gap time.Time
 	// Expire, if set, is the time before which cached rows are dropped.
-	Expire    time.Time
-	MaxShrink float64 // 1 is no guard
+	Expire time.Time
+	// ExpireFrom, if set, is the time from which they are dropped: the lookahead was shortened.
+	ExpireFrom time.Time
+	MaxShrink  float64 // 1 is no guard
 	// Next is the coverage once the run is published.
 	Next     Coverage
 	Warnings []fault.Warning
 
-	spec *queries.Spec
-	axis *Axis
+	// PreviousThrough is the as_of of the last refresh.
+	PreviousThrough time.Time
+
+	spec     *queries.Spec
+	axis     *Axis
+	lookback period.Duration
 }
 
 // Make plans a run.
 func Make(spec *queries.Spec, coverage Coverage, r Request) (Plan, error) {
 	coverage = coverage.in(spec.Zone)
-	p := Plan{AsOf: r.AsOf.In(spec.Zone), SQL: spec.Backfill, MaxShrink: spec.MaxShrink, Next: coverage, spec: spec, axis: r.Axis}
+	p := Plan{AsOf: r.AsOf.In(spec.Zone), SQL: spec.Backfill, MaxShrink: spec.MaxShrink, Next: coverage,
+		PreviousThrough: coverage.Through, spec: spec, axis: r.Axis, lookback: r.Lookback}
 	if r.Force {
 		p.MaxShrink = 1
 	}

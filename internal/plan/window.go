@@ -9,7 +9,7 @@ import (
 
 func (p *Plan) backfill(r Request) {
 	spec := p.spec
-	p.Kind, p.Next = Backfill, Coverage{Start: p.floor(spec.StartAt(p.AsOf))}
+	p.Kind, p.Next = Backfill, Coverage{Start: p.floor(spec.StartAt(p.AsOf)), Lookahead: spec.OpenEnded || !spec.Lookahead.IsZero()}
 	p.advance()
 	if spec.ReadsPeriodsOnce() {
 		p.Window.End = period.Later(p.Window.Start, p.settled(r.Lookback))
@@ -18,6 +18,8 @@ func (p *Plan) backfill(r Request) {
 	if p.Next.Start.After(p.AsOf) {
 		p.warn("start_in_future", "The definition's start, %s, is after as_of, so no run reads a row until then.", stamp(p.Next.Start))
 	}
+	// Where a group spans periods, a row with no time would change a group that a refresh then overwrites.
+	p.Next.NullTime = p.Window.Start.IsZero() && p.axis != nil && p.SQL.Windowed && !p.SQL.Traits.GroupsAcrossPeriods
 	p.readWhole()
 	p.Replace, p.ReplaceAll = true, true
 	if spec.Probe != nil {
@@ -29,6 +31,10 @@ func (p *Plan) incremental(was Coverage, r Request) {
 	spec := p.spec
 	p.Kind = Incremental
 	p.advance()
+	if p.axis != nil && !spec.OpenEnded && (was.Open || was.End.After(p.Next.End)) && was.Lookahead {
+		p.ExpireFrom = p.Next.End
+	}
+	p.Next.Lookahead = spec.OpenEnded || !spec.Lookahead.IsZero()
 	if spec.Policy == queries.Full {
 		p.readWhole()
 		p.Replace, p.ReplaceAll, p.Next.LastID = true, true, 0
@@ -85,21 +91,23 @@ func (p *Plan) audit(was Coverage, r Request) {
 	// Rows without a key cannot be overwritten, only replaced.
 	keepsExtras := r.Unasked && r.Kind == Repair && spec.Policy != queries.ReplaceWindow && len(spec.Definition.PrimaryKey) > 0
 	p.Kind, p.Replace = r.Kind, !keepsExtras
-	covered := period.Range{Start: was.Kept(), End: was.End}
+	covered := was.Range()
 	asked := p.axis.whole(r.Range.In(spec.Zone).Outward(spec.Grain))
 	p.Window = covered.Intersect(asked)
-	if !asked.End.IsZero() && spec.Policy != queries.Append {
+	if !asked.End.IsZero() && spec.Policy != queries.Append && !was.Open {
 		// Append alone would add a row again that was repaired ahead of its window.
 		p.Window.End = period.Earlier(asked.End, p.openEnd())
 	}
 	if p.Window.Empty() {
 		p.Window.End = p.Window.Start
 	}
-	if (!asked.Start.IsZero() && asked.Start.Before(covered.Start)) || p.Window.Empty() {
-		p.warn("range_not_covered", "Only the part of the range that the API keeps was read: it covers from %s up to %s.",
-			startText(covered.Start), stamp(covered.End))
+	switch {
+	case p.Window.Empty():
+		p.warn("range_not_covered", "Nothing was read, so nothing is known of drift: the range lies outside the API's coverage, which is %s.", rangeText(covered))
+	case !asked.Start.IsZero() && asked.Start.Before(covered.Start):
+		p.warn("range_not_covered", "Only the part of the range that the API keeps was read: it covers %s.", rangeText(covered))
 	}
-	if !p.Window.Start.After(covered.Start) && !p.Window.End.Before(covered.End) {
+	if p.Window.Covers(covered) {
 		p.readWhole()
 		if spec.Policy == queries.Full && asked.End.IsZero() && p.Keep.End.IsZero() {
 			// Nothing cuts this result short, and nothing cut the rows that it is compared with.
@@ -118,8 +126,10 @@ func (p *Plan) advance() {
 		p.Next.Cutoff = period.Later(p.Next.Cutoff, p.floor(retention.Before(p.AsOf)))
 		p.Expire = p.Next.Cutoff
 	}
-	p.Next.Through, p.Next.End = p.AsOf, p.openEnd()
-	p.Window = period.Range{Start: period.Earlier(p.Next.Kept(), p.Next.End), End: p.Next.End}
+	p.Next.Through, p.Next.End, p.Next.Open = p.AsOf, p.openEnd(), p.spec.OpenEnded
+	if p.Window = p.Next.Range(); p.Window.Empty() {
+		p.Window.Start = p.Window.End
+	}
 }
 
 // readWhole runs the backfill SQL over the window. Plain SQL is sent as it was
@@ -138,7 +148,7 @@ func (p *Plan) readWhole() {
 
 // settled is the end of the periods in which no more rows are due.
 func (p *Plan) settled(lookback period.Duration) time.Time {
-	return p.floor(lookback.Before(p.AsOf))
+	return p.floor(p.spec.Margin.Before(lookback.Before(p.AsOf)))
 }
 
 // floor rounds t down to a bound that the time column can divide rows at.
@@ -147,7 +157,7 @@ func (p *Plan) floor(t time.Time) time.Time {
 }
 
 func (p *Plan) openEnd() time.Time {
-	return p.axis.whole(period.Range{End: p.spec.Grain.Next(p.AsOf)}).End
+	return p.axis.whole(period.Range{End: p.spec.Grain.Next(p.spec.Lookahead.After(p.AsOf))}).End
 }
 
 // reach is where a window opens that looks back from anchor.
@@ -156,7 +166,8 @@ func (p *Plan) reach(anchor time.Time, lookback period.Duration) time.Time {
 	if p.spec.Probe != nil {
 		start = period.Earlier(start, p.spec.ProbeLookback.Before(anchor))
 	}
-	return p.floor(start)
+	// An input that arrives on time can belong to a row that is a margin older.
+	return p.floor(p.spec.Margin.Before(start))
 }
 
 // outage reports whether a window anchored on the present would leave a hole.
@@ -164,9 +175,13 @@ func (p *Plan) outage(was Coverage, lookback period.Duration) bool {
 	return p.spec.Grain.Floor(lookback.Before(p.AsOf)).After(p.spec.Grain.Floor(was.Through))
 }
 
-func startText(t time.Time) string {
-	if t.IsZero() {
-		return "the beginning"
+func rangeText(r period.Range) string {
+	text := "from the beginning"
+	if !r.Start.IsZero() {
+		text = "from " + stamp(r.Start)
 	}
-	return stamp(t)
+	if r.End.IsZero() {
+		return text + " on"
+	}
+	return text + " up to " + stamp(r.End)
 }

@@ -38,6 +38,9 @@ func (m *merger) openCached(ctx context.Context) (cachedRows, error) {
 	if m.Plan.Replace {
 		spans = append(spans, m.authoritative...)
 	}
+	if !m.Plan.ExpireFrom.IsZero() {
+		spans = append(spans, period.Range{Start: m.Plan.ExpireFrom})
+	}
 	spool, err := m.Store.Spool("", 0)
 	if err != nil {
 		return nil, err

@@ -62,7 +62,7 @@ func (r *run) fetch(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		in := &fetchSink{run: r, piece: pieces[done], mark: mark, before: r.tally, adopt: done == 0 && r.Plan.AdoptColumns,
+		in := &fetchSink{run: r, piece: pieces[done], seen: r.Plan.Seen(pieces[done]), mark: mark, before: r.tally, adopt: done == 0 && r.Plan.AdoptColumns,
 			progress: Progress{Phase: "fetch", PiecesDone: done, Pieces: len(pieces)}}
 		r.report(in.progress)
 		if err := r.Source.Query(ctx, Query{Purpose: Fetch, Field: r.Plan.SQL.Field, SQL: sql, Window: pieces[done]}, in); err != nil {
@@ -95,6 +95,7 @@ func (r *run) fetch(ctx context.Context) error {
 type fetchSink struct {
 	*run
 	piece    period.Range
+	seen     period.Range // by the SQL: the piece and its margin
 	mark     int64
 	before   Tally
 	adopt    bool // the result's columns become the API's
@@ -204,8 +205,13 @@ func (in *fetchSink) accept(row table.Row) (bool, error) {
 		in.tally.Read--
 		return false, nil
 	}
-	if in.Plan.Bounded && !in.piece.Start.IsZero() && at.Before(in.piece.Start) {
+	if in.Plan.Bounded && !in.seen.Start.IsZero() && at.Before(in.seen.Start) {
 		return false, in.outsideWindow(v)
+	}
+	if !in.piece.Contains(at) && in.seen.Contains(at) {
+		// A row of the margin may lack some of its inputs, and is no part of the result.
+		in.tally.Read--
+		return false, nil
 	}
 	if in.tally.Oldest.IsZero() || at.Before(in.tally.Oldest) {
 		in.tally.Oldest = at
@@ -220,7 +226,7 @@ func (in *fetchSink) accept(row table.Row) (bool, error) {
 func (in *fetchSink) outsideWindow(v table.Value) error {
 	column := in.shape.Axis.Column
 	return fault.New(fault.OutsideWindow, "%s returned a row with %s = %s, before its window starts at %s; it could be half a period that would overwrite a whole one",
-		in.Plan.SQL.Field, column.Name, in.shape.style.Text(column.Type, v), in.when(in.piece.Start)).WithField("grain").
+		in.Plan.SQL.Field, column.Name, in.shape.style.Text(column.Type, v), in.when(in.seen.Start)).WithField("grain").
 		WithHint("Nothing was changed. If the SQL groups by a longer period than a %s, set grain to that period. Otherwise apply the window to the column that time_column comes from, and check timezone and time_format.", in.Spec.Grain)
 }
 

@@ -178,6 +178,6 @@ func (r *run) scopeOf(row table.Row) (rowScope, error) {
 		// A rebuild may read the column in a new way; the old row goes either way.
 		return rowScope{authoritative: true, windowed: true}, nil
 	}
-	expired := !r.Plan.Expire.IsZero() && at.Before(r.Plan.Expire)
+	expired := !r.Plan.Expire.IsZero() && at.Before(r.Plan.Expire) || !r.Plan.ExpireFrom.IsZero() && !at.Before(r.Plan.ExpireFrom)
 	return rowScope{at: at, authoritative: all || r.authoritative.contains(at), windowed: !expired && (all || r.Plan.Window.Contains(at)), expired: expired}, err
 }

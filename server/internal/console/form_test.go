@@ -28,6 +28,10 @@ lookback: auto
 min_lookback: 1d
 max_lookback: 9d
 audit_share: 0.25
+period_start: sunday
+margin: 2d
+lookahead: all
+check_windows: false
 policy: merge
 updated_column: u
 deleted_column: d

@@ -89,7 +89,7 @@ func (t *timelineView) draw() *chart {
 	for i, lane := range laneOf {
 		c.Bars[i].Y, c.Bars[i].Height = c.YTicks[lane].At-height/2, height
 	}
-	layout := map[period.Grain]string{period.Hour: "2 Jan 15h", period.Day: "2 Jan", period.Week: "2 Jan", period.Month: "Jan ’06", period.Year: "2006"}[t.Grain]
+	layout := map[period.Grain]string{period.Hour: "2 Jan 15h", period.Day: "2 Jan", period.Week: "2 Jan", period.Month: "Jan ’06", period.Quarter: "Jan ’06", period.Year: "2006"}[t.Grain.Unit()]
 	for at := extent.Start; at.Before(extent.End); at = t.Grain.Next(at) {
 		c.XTicks = append(c.XTicks, tick{At: (x(at) + x(t.Grain.Next(at))) / 2, Label: at.Format(layout)})
 	}
