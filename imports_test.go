@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"internal/app", "internal/client", "internal/project", "fixtures"},
 	{"server", "internal/config"},
 	{"internal/service"},
-	{"internal/auth"},
+	{"internal/auth", "internal/display/health"},
 	{"internal/api"},
 	{"internal/refresh", "internal/read"},
 	{"internal/engine/trino", "internal/engine/duckdb", "internal/engine/enginetest"},

@@ -1102,6 +1102,7 @@ components:
         deleted: {type: boolean}
         backfill_cu: {type: number, nullable: true}
         last_incremental_cu: {type: number, nullable: true}
+        last_incremental_saving: {type: number, description: "The saving of the last incremental run, against the full refresh of its time. Absent until there is one."}
         last_saving: {type: number, nullable: true, description: "One less the last refresh's share of a full one."}
         baseline: {$ref: "#/components/schemas/Baseline"}
         spent_cu: {type: number, description: "Of every query, whether it succeeded or not."}

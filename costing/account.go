@@ -49,6 +49,8 @@ type Account struct {
 type Refresh struct {
 	Spent Cost  `json:"spent"`
 	Whole *Cost `json:"whole,omitempty"` // its fetches, if they were a full refresh
+	// Baseline is what a full refresh cost at the time. A later rebuild or verify does not change it.
+	Baseline *Cost `json:"baseline,omitempty"`
 }
 
 // Record gives the account after a run, and what the run adds to its day. Its
@@ -70,6 +72,9 @@ func (a Account) Record(r Run) (Account, Totals) {
 	a.Last = &Refresh{Spent: r.Spent}
 	if r.Whole {
 		a.Last.Whole = &r.Fetched
+	}
+	if a.Baseline != nil {
+		a.Last.Baseline = new(a.Baseline.Cost)
 	}
 	if r.Backfill {
 		a.Backfill = &r.Fetched

@@ -11,10 +11,12 @@ type Report struct {
 	API     string `json:"api,omitempty"`
 	Deleted bool   `json:"deleted,omitempty"`
 
-	BackfillCU        *float64  `json:"backfill_cu"`
-	LastIncrementalCU *float64  `json:"last_incremental_cu"`
-	LastSaving        *float64  `json:"last_saving"`
-	Baseline          *Baseline `json:"baseline"` // nil in the report of all
+	BackfillCU        *float64 `json:"backfill_cu"`
+	LastIncrementalCU *float64 `json:"last_incremental_cu"`
+	LastSaving        *float64 `json:"last_saving"`
+	// LastIncrementalSaving is that run's own, while LastSaving is 0 after a rebuild.
+	LastIncrementalSaving *float64  `json:"last_incremental_saving,omitempty"`
+	Baseline              *Baseline `json:"baseline"` // nil in the report of all
 	Totals
 	Projection *Projection `json:"projection"` // nil without a schedule
 	Days       []Day       `json:"days,omitzero"`
@@ -38,7 +40,12 @@ func (a Account) Report(api string, days []Day, refreshes int) Report {
 		r.BackfillCU = a.Backfill.Figure()
 	}
 	if n := len(a.Recent); n > 0 {
-		r.LastIncrementalCU = a.Recent[n-1].Spent.Figure()
+		last := a.Recent[n-1]
+		spent, full, known := a.against(&last)
+		if known && last.Baseline != nil {
+			full = a.Weights.weigh(*last.Baseline)
+		}
+		r.LastIncrementalCU, r.LastIncrementalSaving = last.Spent.Figure(), saving(spent, full)
 	}
 	r.lastCU, r.lastFullCU, _ = a.against(a.Last)
 	r.LastSaving = saving(r.lastCU, r.lastFullCU)

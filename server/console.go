@@ -20,8 +20,8 @@ func (s *server) consoleRoutes() []route {
 			console.ServeAsset(c.Writer, c.Request)
 			return nil
 		}},
-		{get, "/console/apis/:name/export", visitor, nil, s.forBrowser(s.withRows(serveExport))},
-		{get, "/console/apis/:name/cost.csv", visitor, nil, s.forBrowser(s.getCost)},
+		{get, "/console/apis/:name/export", visitor, nil, s.withRows(serveExport)},
+		{get, "/console/apis/:name/cost.csv", visitor, nil, s.getCost},
 	}
 	for _, page := range s.console.Routes() {
 		routes = append(routes, route{page.Method, page.Path, visitor, nil, func(c *gin.Context, caller auth.Caller) error {
@@ -35,16 +35,14 @@ func (s *server) consoleRoutes() []route {
 	return routes
 }
 
-// forBrowser shows a download's failure as a page, while there is time to.
-func (s *server) forBrowser(download handler) handler {
-	return func(c *gin.Context, caller auth.Caller) error {
-		err := download(c, caller)
-		if err == nil || c.Writer.Written() {
-			return err
-		}
-		s.console.Fail(c.Writer, c.Request, caller, err)
-		return nil
+// failAsPage answers a browser's request with a page, if nothing has been sent yet.
+func (s *server) failAsPage(c *gin.Context, caller auth.Caller, err error) {
+	if c.Writer.Written() {
+		s.fail(c, err)
+		return
 	}
+	c.Request.SetPathValue("name", c.Param("name"))
+	s.console.Fail(c.Writer, c.Request, caller, err)
 }
 
 // noPage answers for an unknown path, if it is one of the console's.

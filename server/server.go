@@ -123,7 +123,9 @@ func (s *server) wrap(r route) gin.HandlerFunc {
 		if err == nil {
 			err = r.handle(c, caller)
 		}
-		if err != nil {
+		if err != nil && r.who == visitor {
+			s.failAsPage(c, caller, err)
+		} else if err != nil {
 			s.fail(c, err)
 		}
 	}

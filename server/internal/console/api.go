@@ -3,13 +3,13 @@ package console
 import (
 	"fmt"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
 	"tideline/internal/api"
+	"tideline/internal/display"
+	"tideline/internal/display/health"
 	"tideline/internal/fault"
-	"tideline/internal/period"
 )
 
 func apiPath(name string) string { return "/console/apis/" + url.PathEscape(name) }
@@ -17,10 +17,21 @@ func apiPath(name string) string { return "/console/apis/" + url.PathEscape(name
 // apiView is an API as its pages and the overview show it.
 type apiView struct {
 	api.API
-	Zone      *time.Location
-	Mine      bool // the caller may change it
-	Badges    []badge
-	InTrouble bool
+	Zone   *time.Location
+	Mine   bool // the caller may change it
+	Health health.Report
+	// Snapshot describes the rows on the page, if they are not the latest.
+	Snapshot string
+}
+
+func (v *visit) view(shown api.API) *apiView {
+	a := &apiView{API: shown, Zone: time.UTC, Mine: v.caller.Role == api.Admin || (edits(v.caller) && shown.Owner == v.caller.Name)}
+	if shown.Definition != nil {
+		a.Zone = display.Zone(shown.Definition.Timezone)
+	}
+	advice, _ := v.service.Advice(v.caller, shown.Name, 1) // a reader gets none
+	a.Health = health.Of(shown, advice.Warnings...)
+	return a
 }
 
 type badge struct {
@@ -28,46 +39,78 @@ type badge struct {
 	Text string
 }
 
-func (v *visit) view(shown api.API) *apiView {
-	a := &apiView{API: shown, Zone: time.UTC, Mine: v.caller.Role == api.Admin || (edits(v.caller) && shown.Owner == v.caller.Name)}
-	if shown.Definition != nil {
-		a.Zone = zoneOf(shown.Definition.Timezone)
+var tones = map[health.Level]tone{health.Idle: quiet, health.Busy: busy, health.Warning: warn, health.Failure: bad}
+
+// Badges name the API's states.
+func (a *apiView) Badges() (badges []badge) {
+	if a.Snapshot != "" {
+		return []badge{{quiet, "Snapshot"}}
 	}
-	failed := shown.LastRun != nil && shown.LastRun.Status == api.Failed
-	for _, state := range []struct {
-		holds bool
-		badge
-	}{
-		{failed, badge{bad, "Last run failed"}},
-		{shown.Stale && shown.Version > 0, badge{bad, "Stale"}},
-		{shown.DriftRows > 0, badge{warn, "Drift in " + plural(shown.DriftRows, "row", "rows")}},
-		{v.lookbackTooShort(shown), badge{warn, "Lookback too short"}},
-		{shown.RebuildPending, badge{warn, "Rebuild pending"}},
-		{shown.Version == 0, badge{quiet, "No rows yet"}},
-		{shown.Version > 0 && !shown.Stale && !failed && shown.DriftRows == 0, badge{good, "Fresh"}},
-		{shown.ActiveRun != nil, badge{busy, "Running"}},
-		{shown.Paused, badge{quiet, "Paused"}},
-	} {
-		if state.holds {
-			a.Badges = append(a.Badges, state.badge)
-			a.InTrouble = a.InTrouble || state.Tone == bad || state.Tone == warn
+	if a.Version > 0 && !a.Health.NeedsAttention() {
+		badges = append(badges, badge{good, "Fresh"})
+	}
+	for _, state := range a.Health {
+		badges = append(badges, badge{tones[state.Level], sentence(state.Label)})
+	}
+	return badges
+}
+
+// NextStep names the remedy for the most serious state that has one.
+func (a *apiView) NextStep() string {
+	steps := map[health.Remedy]string{
+		health.Refresh: "a successful refresh clears it", health.Repair: "a repair mends it", health.Rebuild: "needs a rebuild",
+		health.Tune: "see its Lookback page", health.Edit: "needs an edit",
+	}
+	for _, state := range a.Health {
+		if state.Level >= health.Warning && state.Remedy != "" {
+			return steps[state.Remedy]
 		}
 	}
-	return a
+	return ""
 }
 
-// lookbackTooShort reports whether changes have been seen that the next refresh would miss again.
-func (v *visit) lookbackTooShort(api api.API) bool {
-	advice, err := v.service.Advice(v.caller, api.Name, 1)
-	return err == nil && slices.ContainsFunc(advice.Warnings, func(w fault.Warning) bool { return w.Code == "lookback_too_short" })
-}
-
-// zoneOf reads a zone that the service has accepted. None is UTC.
-func zoneOf(name string) *time.Location {
-	if zone, err := period.LoadZone(name); err == nil {
-		return zone
+// Failure is the error of the last run, if that failed.
+func (a *apiView) Failure() *problem {
+	if a.LastRun == nil || a.LastRun.Status != api.Failed {
+		return nil
 	}
-	return time.UTC
+	return a.runProblem(a.LastRun)
+}
+
+// A concern explains one of the API's states, on every tab but the one that deals with it.
+type concern struct {
+	Tone             tone
+	Title, Text, Tab string
+	Actions          []action
+}
+
+// Concerns leaves out what Failure already explains.
+func (a *apiView) Concerns() (concerns []concern) {
+	path := apiPath(a.Name)
+	for _, state := range a.Health {
+		explained := state.Remedy == health.Refresh && a.Failure() != nil && !a.LastRun.Kind.Audit()
+		if state.Explanation == "" || explained || a.Snapshot != "" {
+			continue
+		}
+		c := concern{Tone: tones[state.Level], Title: sentence(state.Label), Text: state.Explanation}
+		switch state.Remedy {
+		case health.Refresh:
+			c.Actions = []action{a.startRun("Refresh now", api.Refresh)}
+		case health.Rebuild:
+			c.Actions = []action{a.rebuild()}
+		case health.Repair:
+			c.Tab, c.Actions = "timeline", []action{linkTo("See the periods, and repair", path+"/timeline#drift")}
+		case health.Tune:
+			c.Tab, c.Actions = "lookback", []action{linkTo("See the advice", path+"/lookback")}
+		case health.Edit:
+			c.Actions = []action{linkTo("Edit the definition", path+"/edit")}
+		}
+		if !a.Mine {
+			c.Text, c.Actions = c.Text+" Ask its owner, "+a.Owner+".", nil
+		}
+		concerns = append(concerns, c)
+	}
+	return concerns
 }
 
 // Labels are part of the definition, so a reader sees none.
@@ -77,6 +120,22 @@ func (a *apiView) Labels() []string {
 	}
 	return a.Definition.Labels
 }
+
+// Tags are the words beside the name that Tideline itself gives a meaning.
+func (a *apiView) Tags() (tags []string) {
+	if a.Public {
+		tags = append(tags, "public")
+	}
+	if a.Sensitivity > 0 {
+		tags = append(tags, a.Sensitivity.String())
+	}
+	if a.Endorsement != "" {
+		tags = append(tags, a.Endorsement)
+	}
+	return tags
+}
+
+func (a *apiView) hasTimeColumn() bool { return a.Definition != nil && a.Definition.TimeColumn != "" }
 
 // ProbeReach is how far back the probe looks, if that is further than the lookback.
 func (a *apiView) ProbeReach() string {
@@ -91,64 +150,15 @@ func (v *visit) name() string { return v.r.PathValue("name") }
 
 // renderTab shows one of an API's pages, whose template has the tab's name.
 func (v *visit) renderTab(tab string, body func(*apiView) (any, error)) error {
-	api, err := v.service.Get(v.caller, v.name())
+	shown, err := v.service.Get(v.caller, v.name())
 	if err != nil {
 		return err
 	}
-	p := page{Title: api.Name + " · " + sentence(tab), API: v.view(api), Tab: tab}
+	p := page{Title: shown.Name + " · " + sentence(tab), API: v.view(shown), Tab: tab}
 	if p.Body, err = body(p.API); err != nil {
 		return err
 	}
 	return v.render(tab, p)
-}
-
-// lineageView has an API's relatives by their distance from it, each list in the order in which rows flow.
-type lineageView struct {
-	Sources    []string
-	Upstream   [][]*apiView
-	Downstream [][]*apiView
-}
-
-func (v *visit) lineage() error {
-	return v.renderTab("lineage", func(a *apiView) (any, error) {
-		list, err := v.service.List(v.caller, api.Filter{})
-		all := map[string]*apiView{}
-		for _, api := range list {
-			all[api.Name] = v.view(api)
-		}
-		l := lineageView{
-			Upstream:   generations(all, a, func(l api.Lineage) []string { return l.Parents }),
-			Downstream: generations(all, a, func(l api.Lineage) []string { return l.Children }),
-		}
-		slices.Reverse(l.Upstream)
-		for _, api := range append(slices.Concat(l.Upstream...), a) {
-			if api.Source != "" && !slices.Contains(l.Sources, api.Source) {
-				l.Sources = append(l.Sources, api.Source)
-			}
-		}
-		return l, err
-	})
-}
-
-// generations walks away from one API. A relative stands at its greatest distance, after all that feed it.
-func generations(all map[string]*apiView, from *apiView, next func(api.Lineage) []string) (levels [][]*apiView) {
-	for level := []*apiView{from}; ; {
-		var found []*apiView
-		for _, api := range level {
-			for _, name := range next(api.Lineage) {
-				if relative := all[name]; relative != nil && !slices.Contains(found, relative) {
-					found = append(found, relative)
-				}
-			}
-		}
-		if len(found) == 0 {
-			return levels
-		}
-		for i := range levels {
-			levels[i] = slices.DeleteFunc(levels[i], func(a *apiView) bool { return slices.Contains(found, a) })
-		}
-		levels, level = append(levels, found), slices.Clone(found)
-	}
 }
 
 type settingsView struct {
@@ -170,12 +180,14 @@ func (v *visit) settings() error {
 // manage takes the forms of the settings page.
 func (v *visit) manage() error {
 	name := v.name()
-	switch v.typed("action") {
+	switch action := v.typed("action"); action {
 	case "takeover":
 		if _, err := v.service.Takeover(v.caller, name); err != nil {
 			return err
 		}
 		return v.done(apiPath(name)+"/settings", "You now own "+name+".")
+	case "rebuild", "keep":
+		return v.applyAgain(action == "rebuild")
 	case "delete":
 		if strings.TrimSpace(v.typed("confirm")) != name {
 			return fault.New(fault.BadRequest, "the name that was typed is not this API's, so nothing was deleted").
@@ -187,4 +199,26 @@ func (v *visit) manage() error {
 		return v.done("/", fmt.Sprintf("Deleted %s, with its rows and history.", name))
 	}
 	return errNoAction
+}
+
+// applyAgain registers the stored definition again, which takes the columns that the source has now.
+func (v *visit) applyAgain(rebuild bool) error {
+	current, err := v.service.Get(v.caller, v.name())
+	if err != nil {
+		return err
+	}
+	if current.Definition == nil {
+		return errNotOwner(current.Name)
+	}
+	if _, _, err := v.service.Put(v.r.Context(), v.caller, *current.Definition, api.PutOptions{Rebuild: &rebuild, IfMatch: v.typed("etag")}); err != nil {
+		return err
+	}
+	if rebuild {
+		return v.done(apiPath(current.Name), "The rows are being loaded again, with the columns that the source has now.")
+	}
+	return v.done(apiPath(current.Name), "The new columns were added. A refresh fills them in for the rows that it reads.")
+}
+
+func errNotOwner(name string) error {
+	return fault.New(fault.Forbidden, "only the owner of %s, or an admin, may edit it", name)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -29,8 +30,8 @@ func (p place) String() string { return fmt.Sprintf("%.2f%%", float64(p)) }
 
 // Height is that of the plot, in pixels.
 func (c *chart) Height() int {
-	const usual, lane = 210, 34
-	return cmp.Or(c.Lanes*lane, usual)
+	const plotHeight, laneHeight = 210, 34
+	return cmp.Or(c.Lanes*laneHeight, plotHeight)
 }
 
 type tick struct {
@@ -81,17 +82,17 @@ type scale struct {
 	steps int
 }
 
-// scaleTo makes a scale of at most five steps, each a whole number, that reaches most.
-func scaleTo(most float64) scale {
-	most = max(most, 1)
-	magnitude := max(1, math.Pow(10, math.Floor(math.Log10(most/5))))
+// scaleTo makes a scale that reaches top in at most five steps, each a whole number.
+func scaleTo(top float64) scale {
+	top = max(top, 1)
+	magnitude := max(1, math.Pow(10, math.Floor(math.Log10(top/5))))
 	step := magnitude
 	for _, factor := range []float64{1, 2, 5, 10} {
-		if step = magnitude * factor; most/step <= 5 {
+		if step = magnitude * factor; top/step <= 5 {
 			break
 		}
 	}
-	return scale{step, int(math.Ceil(most / step))}
+	return scale{step, int(math.Ceil(top / step))}
 }
 
 func (s scale) x(value float64) place { return place(100 * value / (s.step * float64(s.steps))) }
@@ -104,6 +105,17 @@ func (s scale) ticks(at func(float64) place, unit string) (ticks []tick) {
 		ticks = append(ticks, tick{At: at(value), Label: compact(value) + unit})
 	}
 	return ticks
+}
+
+// compact writes an axis's round numbers briefly: 950, 1.2K, 80M.
+func compact(n float64) string {
+	unit := ""
+	for _, next := range []string{"K", "M", "B", "T"} {
+		if n >= 1000 {
+			n, unit = n/1000, next
+		}
+	}
+	return strconv.FormatFloat(n, 'g', 6, 64) + unit
 }
 
 // thin keeps as many of a row of ticks as have room, without repeating a label.
@@ -123,6 +135,9 @@ func thin(ticks []tick) (kept []tick) {
 	return kept
 }
 
+// minBarHeight keeps a small value from looking like none.
+const minBarHeight place = 0.6
+
 // A column is one value of a bar chart.
 type column struct {
 	value      float64
@@ -141,18 +156,18 @@ func (c *chart) addColumns(columns []column, atLeast float64) scale {
 	for i, col := range columns {
 		middle, height := slot*(place(i)+0.5), s.x(col.value)
 		if col.value > 0 {
-			height = max(height, 0.6) // or it would pass for nothing
+			height = max(height, minBarHeight)
 		}
 		c.Bars = append(c.Bars, bar{X: middle - width/2, Y: 100 - height, Width: width, Height: height, Class: col.series.Class, Tip: col.tip})
 		c.XTicks = append(c.XTicks, tick{At: middle, Label: col.label})
-		c.explain(col.series)
+		c.addToLegend(col.series)
 	}
 	c.XTicks, c.YTicks = thin(c.XTicks), s.ticks(s.y, "")
 	return s
 }
 
-// explain puts a series in the legend, once.
-func (c *chart) explain(s series) {
+// addToLegend puts a series in the legend, once.
+func (c *chart) addToLegend(s series) {
 	if !slices.Contains(c.Legend, s) {
 		c.Legend = append(c.Legend, s)
 	}

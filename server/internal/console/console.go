@@ -21,11 +21,12 @@ type Console struct {
 	log       *slog.Logger
 	statusOf  func(fault.Code) int
 	crossSite http.CrossOriginProtection
+	sessions  sessions
 }
 
 // New makes a console. statusOf gives the HTTP status of an error.
 func New(svc *service.Service, log *slog.Logger, statusOf func(fault.Code) int) *Console {
-	return &Console{service: svc, log: log, statusOf: statusOf}
+	return &Console{service: svc, log: log, statusOf: statusOf, sessions: sessions{byID: map[digest]*session{}}}
 }
 
 // Route is a page or a form's target. Serve reads each :name of Path with PathValue.
@@ -40,6 +41,10 @@ type visit struct {
 	w      http.ResponseWriter
 	r      *http.Request
 	caller auth.Caller
+	// session is nil if nobody is signed in.
+	session *session
+	// editing is set while the form for a definition is answered.
+	editing bool
 	// problem is shown on the page that is rendered, and sets its status.
 	problem *fault.Error
 }
@@ -48,7 +53,7 @@ type handler func(*visit) error
 
 // Routes lists all but the assets.
 func (c *Console) Routes() []Route {
-	const get, post, api = http.MethodGet, http.MethodPost, "/console/apis/:name"
+	const get, post, anAPI = http.MethodGet, http.MethodPost, "/console/apis/:name"
 	return []Route{
 		{get, "/", c.serve((*visit).overview)},
 		{get, "/login", c.serve((*visit).loginPage)},
@@ -57,19 +62,19 @@ func (c *Console) Routes() []Route {
 
 		{get, "/console/new", c.serve((*visit).newDefinition)},
 		{post, "/console/new", c.serve((*visit).submitDefinition)},
-		{get, api + "/edit", c.serve((*visit).editDefinition)},
-		{post, api + "/edit", c.serve((*visit).submitDefinition)},
+		{get, anAPI + "/edit", c.serve((*visit).editDefinition)},
+		{post, anAPI + "/edit", c.serve((*visit).submitDefinition)},
 
-		{get, api, c.serve((*visit).rows)},
-		{get, api + "/cost", c.serve((*visit).cost)},
-		{get, api + "/timeline", c.serve((*visit).timeline)},
-		{get, api + "/lookback", c.serve((*visit).lookback)},
-		{post, api + "/lookback", c.serve(attempt((*visit).applyLookback, (*visit).lookback))},
-		{get, api + "/runs", c.serve((*visit).runs)},
-		{post, api + "/runs", c.serve(attempt((*visit).controlRuns, (*visit).runs))},
-		{get, api + "/lineage", c.serve((*visit).lineage)},
-		{get, api + "/settings", c.serve((*visit).settings)},
-		{post, api + "/settings", c.serve(attempt((*visit).manage, (*visit).settings))},
+		{get, anAPI, c.serve((*visit).rows)},
+		{get, anAPI + "/cost", c.serve((*visit).cost)},
+		{get, anAPI + "/timeline", c.serve((*visit).timeline)},
+		{get, anAPI + "/lookback", c.serve((*visit).lookback)},
+		{post, anAPI + "/lookback", c.serve(attempt((*visit).applyLookback, (*visit).lookback))},
+		{get, anAPI + "/runs", c.serve((*visit).runs)},
+		{post, anAPI + "/runs", c.serve(attempt((*visit).controlRuns, (*visit).runs))},
+		{get, anAPI + "/lineage", c.serve((*visit).lineage)},
+		{get, anAPI + "/settings", c.serve((*visit).settings)},
+		{post, anAPI + "/settings", c.serve(attempt((*visit).manage, (*visit).settings))},
 		{get, "/console/runs/:id", c.serve((*visit).run)},
 		{get, "/console/runs/:id/progress", c.serve((*visit).progress)},
 
@@ -88,7 +93,7 @@ func (c *Console) serve(handle handler) func(http.ResponseWriter, *http.Request,
 		h.Set("X-Content-Type-Options", "nosniff")
 		h.Set("Referrer-Policy", "same-origin") // no-referrer would also blank the Origin of our own forms
 		h.Set("Cache-Control", "no-store")
-		v := &visit{Console: c, w: w, r: r, caller: caller}
+		v := &visit{Console: c, w: w, r: r, caller: caller, session: c.sessionOf(r)}
 		err := v.readForm()
 		if err == nil {
 			err = handle(v)
@@ -109,7 +114,7 @@ func (v *visit) readForm() error {
 		return nil
 	}
 	if v.crossSite.Check(v.r) != nil {
-		return fault.New(fault.Forbidden, "this form was sent from another site, so nothing was changed").
+		return fault.New(fault.Forbidden, "this form was sent from another site, so nothing was changed").WithField("Origin").
 			WithHint("Open the console and send it from there. Behind a proxy, pass the Host header on as it came.")
 	}
 	// Percent-encoding may triple a definition.
@@ -149,19 +154,19 @@ func (v *visit) report(err error) {
 
 func (v *visit) fail(err error) {
 	if fault.Is(err, fault.Unauthorized) {
-		v.askToSignIn()
+		http.Redirect(v.w, v.r, v.loginURL(), http.StatusSeeOther)
 		return
 	}
 	v.report(err)
 	title := http.StatusText(v.statusOf(v.problem.Code))
-	if err := v.render("error", page{Title: cmp.Or(title, "Error")}); err != nil {
+	if err := v.render("error", page{Title: cmp.Or(title, "Error"), ProblemShown: true}); err != nil {
 		v.report(err)
 		http.Error(v.w, v.problem.Error(), http.StatusInternalServerError)
 	}
 }
 
-// typed is a field of the form that was sent.
-func (v *visit) typed(field string) string { return v.r.PostForm.Get(field) }
+// typed is a field of the form that was posted, or of the URL of the button that posted it.
+func (v *visit) typed(field string) string { return v.r.Form.Get(field) }
 
 func (v *visit) redirect(path string) error {
 	http.Redirect(v.w, v.r, path, http.StatusSeeOther)

@@ -7,6 +7,7 @@ import (
 
 	"tideline/costing"
 	"tideline/internal/api"
+	"tideline/internal/display"
 )
 
 var (
@@ -51,7 +52,7 @@ func (v *visit) cost() error {
 			return c, err
 		}
 		c.PerRun = perRunChart(runs, report.Baseline, a.Zone)
-		// The books are kept by the day, which is too coarse for a young API.
+		// The ledger is kept by the day, which is too coarse for a young API.
 		if c.ByRun = len(report.Days) < 2 || (len(report.Days) < 7 && older == ""); c.ByRun {
 			c.Cumulative = cumulativeChart(totalsByRun(runs, report.Totals, a.Zone), runAxis(a.Zone))
 		} else {
@@ -62,7 +63,7 @@ func (v *visit) cost() error {
 }
 
 func runAxis(zone *time.Location) string {
-	return "Runs in order, by their clock (" + zone.String() + ")"
+	return "Runs in order, by their as-of time (" + zone.String() + ")"
 }
 
 // labelLayout tells the runs apart as briefly as it can.
@@ -79,7 +80,7 @@ func perRunChart(runs []api.Run, baseline *costing.Baseline, zone *time.Location
 	for i, run := range runs {
 		columns[i] = column{
 			value: run.Cost.CU, label: run.AsOf.In(zone).Format(labelLayout(runs)), series: seriesOf(run.Kind),
-			tip: fmt.Sprintf("%s, %s, %s: %s", moment(run.AsOf), run.Kind, run.Status, costCU(run.Cost)),
+			tip: fmt.Sprintf("%s, %s, %s: %s", display.Moment(run.AsOf, zone), run.Kind, run.Status, costCU(run.Cost)),
 		}
 		if run.Status != api.Succeeded {
 			columns[i].series = failedBars
@@ -91,7 +92,7 @@ func perRunChart(runs []api.Run, baseline *costing.Baseline, zone *time.Location
 	}
 	y := c.addColumns(columns, baseline.CU).y(baseline.CU)
 	c.Lines = []line{{pointsOf([]point{{0, y}, {100, y}}), baselineLine.Class}}
-	c.explain(baselineLine)
+	c.addToLegend(baselineLine)
 	return c
 }
 
@@ -105,19 +106,19 @@ type total struct {
 func totalsByDay(days []costing.Day) (totals []total) {
 	var sum total
 	for _, day := range days {
-		date, _ := time.Parse(time.DateOnly, day.Date) // as the books write it
+		date, _ := time.Parse(time.DateOnly, day.Date) // as the ledger writes it
 		sum = total{float64(date.Unix()), date.Format("2 Jan"), sum.spent + day.SpentCU, sum.full + day.FullRefreshCU}
 		totals = append(totals, sum)
 	}
 	return totals
 }
 
-// totalsByRun works back from the books' totals, so that it ends on them whatever came before these runs.
-// A run does not record the baseline of its time, so each refresh is put down at the mean.
-func totalsByRun(runs []api.Run, books costing.Totals, zone *time.Location) []total {
+// totalsByRun works back from the ledger's totals, so that it ends on them whatever came before these runs.
+// A run does not record the baseline of its time, so each refresh is credited with the mean.
+func totalsByRun(runs []api.Run, ledger costing.Totals, zone *time.Location) []total {
 	totals := make([]total, len(runs))
-	spent, full := books.SpentCU, books.FullRefreshCU
-	mean := full / float64(max(1, books.Refreshes-books.UnknownRefreshes))
+	spent, full := ledger.SpentCU, ledger.FullRefreshCU
+	mean := full / float64(max(1, ledger.Refreshes-ledger.UnknownRefreshes))
 	for i, run := range slices.Backward(runs) {
 		totals[i] = total{float64(i), run.AsOf.In(zone).Format(labelLayout(runs)), max(0, spent), max(0, full)}
 		spent -= run.Cost.CU
@@ -154,7 +155,7 @@ func cumulativeChart(totals []total, xTitle string) *chart {
 	if last.full > last.spent {
 		slices.Reverse(full)
 		c.Area = pointsOf(append(spent, full...))
-		c.explain(series{"bar", "area", "Saved"})
+		c.addToLegend(series{"bar", "area", "Saved"})
 	}
 	return c
 }

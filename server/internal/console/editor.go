@@ -2,25 +2,28 @@ package console
 
 import (
 	"cmp"
+	"fmt"
 	"net/url"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"tideline/costing"
 	"tideline/internal/api"
+	"tideline/internal/display"
 	"tideline/internal/fault"
 	"tideline/internal/names"
 	"tideline/internal/table"
 	"tideline/queries"
+	"tideline/templates"
 )
 
 // editorView is the form for a definition. All of its state travels in the form, so the server keeps none.
 type editorView struct {
 	Form    url.Values
 	Editing string // the API's name; empty for a new one
+	Path    string // that the form posts to
 	Action  string // the button that was pressed
 	sources []choice
 
@@ -29,9 +32,12 @@ type editorView struct {
 	Previewed  api.ResultMeta
 	Comparison *costing.Comparison
 	Zone       *time.Location
+	RefSQL     string // the rendered SQL of an API on refs, which has no comparison
 	YAML       string
+	Done       string // the outcome of a remedy's button
 
-	Problem *fault.Error
+	Rebuild *rebuildChoice
+	Problem *problem
 	// At is the control that shows Problem; if there is none, the step of Action does.
 	At string
 }
@@ -49,18 +55,17 @@ func (v *visit) newDefinition() error {
 }
 
 func (v *visit) editDefinition() error {
-	api, err := v.service.Get(v.caller, v.name())
+	current, err := v.service.Get(v.caller, v.name())
 	if err != nil {
 		return err
 	}
-	if !v.view(api).Mine {
-		return fault.New(fault.Forbidden, "only the owner of %s, or an admin, may edit it", api.Name).
-			WithHint("An editor can take it over on its Settings page.")
+	if !v.view(current).Mine {
+		return errNotOwner(current.Name)
 	}
-	e := &editorView{Form: formOf(*api.Definition, api.Policy), Editing: api.Name, YAML: string(api.Definition.YAML())}
-	e.Form.Set("revision", strconv.FormatUint(api.Revision, 10))
-	e.Columns = api.Columns
-	if len(api.Definition.PrimaryKey) == 0 && len(e.Columns) > 0 {
+	e := &editorView{Form: formOf(*current.Definition, current.Policy), Editing: current.Name, YAML: string(current.Definition.YAML())}
+	e.Form.Set("etag", etagOf(current, err))
+	e.Columns = current.Columns
+	if len(current.Definition.PrimaryKey) == 0 && len(e.Columns) > 0 {
 		e.Columns = e.Columns[1:] // the number that Tideline adds
 	}
 	return v.renderEditor(e)
@@ -68,6 +73,7 @@ func (v *visit) editDefinition() error {
 
 // submitDefinition answers every failure with the form as it was typed, even the end of the session.
 func (v *visit) submitDefinition() error {
+	v.editing = true
 	e := &editorView{Form: v.r.PostForm, Editing: v.name(), Action: v.typed("action")}
 	for _, column := range e.Form["column"] {
 		kind, name, _ := strings.Cut(column, " ")
@@ -82,25 +88,41 @@ func (v *visit) submitDefinition() error {
 	}
 	def, err := definitionOf(e.Form)
 	if err == nil {
-		e.YAML, e.Zone = string(def.YAML()), zoneOf(def.Timezone)
+		e.YAML, e.Zone = string(def.YAML()), display.Zone(def.Timezone)
 	}
 	if _, refused := v.service.Sources(v.caller); refused != nil {
 		err = refused
+	} else if e.Action == "restore" {
+		err = nil // a draft may be half typed
 	}
 	if err == nil {
 		switch e.Action {
 		case "preview":
 			err = v.preview(e, def)
+		case "describe":
+			_, err = v.describe(e, def)
 		case "render", "compare":
 			err = v.compare(e, def)
+		case "cancel":
+			if _, err = v.service.Cancel(v.r.Context(), v.caller, v.typed("run")); err == nil {
+				e.Done = "The run has ended. You can publish now."
+			}
+		case "takeover":
+			if _, err = v.service.Takeover(v.caller, e.Editing); err == nil {
+				e.Done = "You now own " + e.Editing + ", and can publish."
+			}
 		case "publish", "rebuild", "keep":
 			if err = v.publish(e, def); err == nil {
 				return nil
 			}
 		}
 	}
-	if fault.Is(err, fault.Unauthorized) {
-		err = fault.New(fault.Unauthorized, "you are no longer signed in").WithHint("Sign in in another tab, then press the button again.")
+	switch {
+	case fault.Is(err, fault.Unauthorized):
+		err = fault.New(fault.Unauthorized, "you are no longer signed in").
+			WithHint("%s Sign in in another tab, then press the button again.", v.whySignedOut())
+	case fault.Is(err, fault.RebuildRequired):
+		e.Rebuild = v.rebuildChoice(fault.From(err), def)
 	}
 	if err != nil {
 		v.report(err)
@@ -108,8 +130,23 @@ func (v *visit) submitDefinition() error {
 	return v.renderEditor(e)
 }
 
+// describe lists the columns of the backfill SQL, with no scan, and returns the SQL as it is sent.
+func (v *visit) describe(e *editorView, def queries.Definition) (sql string, err error) {
+	def.BackfillSQL = "SELECT * FROM (" + strings.TrimRight(def.BackfillSQL, "; \n") + "\n) AS described LIMIT 0"
+	described, err := v.service.Preview(v.r.Context(), v.caller, def)
+	if err == nil {
+		e.Columns = described.Meta.Columns
+	}
+	return described.Meta.SQL, err
+}
+
 func (v *visit) preview(e *editorView, def queries.Definition) error {
 	result, err := v.service.Preview(v.r.Context(), v.caller, def)
+	if fault.Is(err, fault.Timeout) {
+		if _, failed := v.describe(e, def); failed == nil {
+			return fault.From(err).WithHint("Only a preview has this limit. The columns are listed below, so you can choose a key and publish.")
+		}
+	}
 	if err != nil {
 		return err
 	}
@@ -118,7 +155,11 @@ func (v *visit) preview(e *editorView, def queries.Definition) error {
 	return err
 }
 
-func (v *visit) compare(e *editorView, def queries.Definition) error {
+func (v *visit) compare(e *editorView, def queries.Definition) (err error) {
+	if sql, bad := templates.Parse("backfill_sql", def.BackfillSQL); bad == nil && len(sql.Refs()) > 0 {
+		e.RefSQL, err = v.describe(e, def)
+		return err
+	}
 	comparison, err := v.service.Compare(v.r.Context(), v.caller, def, api.CompareOptions{Estimate: e.Action == "render"})
 	if err == nil {
 		e.Comparison = &comparison
@@ -127,40 +168,43 @@ func (v *visit) compare(e *editorView, def queries.Definition) error {
 }
 
 func (v *visit) publish(e *editorView, def queries.Definition) error {
-	if err := v.checkUnseen(e, strings.TrimSpace(def.Name)); err != nil {
+	name := strings.TrimSpace(def.Name)
+	if err := v.checkUnchanged(e, name); err != nil {
 		return err
 	}
-	options := api.PutOptions{Force: v.typed("force") != ""}
+	options := api.PutOptions{Force: v.typed("force") != "", IfMatch: e.Form.Get("etag")}
 	if e.Action != "publish" {
 		options.Rebuild = new(e.Action == "rebuild")
 	}
-	api, _, err := v.service.Put(v.r.Context(), v.caller, def, options)
+	published, _, err := v.service.Put(v.r.Context(), v.caller, def, options)
 	if err != nil {
 		return err
 	}
-	// The page shows the warnings that are kept; the notice has those about this change alone.
-	notice := "Published " + api.Name + "."
-	stored, _ := v.service.Get(v.caller, api.Name)
-	for _, w := range api.Warnings {
-		if !slices.Contains(stored.Warnings, w) {
-			notice += " " + w.Message
-		}
-	}
-	return v.done(apiPath(api.Name), notice)
+	// The page shows the warnings that are stored; the notice has those about this change alone.
+	stored, _ := v.service.Get(v.caller, published.Name)
+	own := slices.DeleteFunc(published.Warnings, func(w fault.Warning) bool {
+		return slices.ContainsFunc(stored.Warnings, func(kept fault.Warning) bool { return kept.Message == w.Message })
+	})
+	return v.notify(apiPath(published.Name), notice{Text: "Published " + published.Name + ".", Warnings: own, Draft: v.r.URL.EscapedPath()})
 }
 
-// checkUnseen keeps the form from replacing a definition that its user has not seen.
-func (v *visit) checkUnseen(e *editorView, name string) error {
+// checkUnchanged keeps the form from replacing a definition that its user has not
+// seen, and lets a second press go through. Put checks the ETag again as it commits.
+func (v *visit) checkUnchanged(e *editorView, name string) error {
 	current, err := v.service.Get(v.caller, name)
-	revision := strconv.FormatUint(current.Revision, 10)
 	switch {
-	case err != nil: // Put says what is wrong, if anything is
-	case e.Editing == "":
+	case err != nil && !fault.Is(err, fault.NotFound): // Put says what is wrong
+	case e.Editing == "" && err == nil:
 		return fault.New(fault.BadRequest, "there is already an API named %s", name).WithField("name").WithHint("Choose another name, or edit that API.")
-	case revision != e.Form.Get("revision"):
-		e.Form.Set("revision", revision)
-		return fault.New(fault.BadRequest, "%s was changed after this form was opened, so nothing was published", name).
-			WithHint("Its Settings page has the newer definition. Publish again to replace it with yours.")
+	case etagOf(current, err) == e.Form.Get("etag"):
+	case err != nil:
+		e.Form.Del("etag")
+		return fault.New(fault.BadRequest, "%s was deleted after this form was opened, so nothing was published", name).
+			WithHint("Publish again to create it anew.")
+	default:
+		e.Form.Set("etag", etagOf(current, err))
+		return fault.New(fault.BadRequest, "%s was changed after this form was opened, or deleted and created again, so nothing was published", name).
+			WithHint("Its Settings page has the present definition. Publish again to replace that with yours.")
 	}
 	return nil
 }
@@ -175,8 +219,8 @@ func (v *visit) renderEditor(e *editorView) error {
 			e.sources[0].Label = c.Label
 		}
 	}
-	if e.Problem = v.problem; e.Problem != nil && e.Problem.Code != fault.RebuildRequired {
-		e.At = e.controlOf(e.Problem.Details.Field)
+	if e.Path = v.r.URL.EscapedPath(); v.problem != nil && e.Rebuild == nil {
+		e.Problem, e.At = v.explain(nil), e.controlOf(v.problem.Details.Field)
 	}
 	title := "New API"
 	if e.Editing != "" {
@@ -204,7 +248,7 @@ func (e *editorView) Mode() string { return e.Form.Get(modeField) }
 
 // Step is the part of the page whose button was pressed.
 func (e *editorView) Step() string {
-	steps := map[string]string{"preview": "sql", "copy": "refresh", "render": "check", "compare": "check"}
+	steps := map[string]string{"preview": "sql", "describe": "sql", "copy": "refresh", "render": "check", "compare": "check"}
 	return cmp.Or(steps[e.Action], "publish")
 }
 
@@ -214,7 +258,9 @@ func (e *editorView) Control(name, label, help string) control {
 	if e.At == name {
 		// An engine's line counts within a field's SQL, which says nothing of the YAML around it.
 		if c.Problem = e.Problem; e.Problem.Details.Field == name {
-			c.Excerpt = excerpt(c.Value, e.Problem.Details.Line)
+			if c.Problem.Excerpt = excerpt(c.Value, e.Problem.Details.Line); c.Problem.Excerpt != "" {
+				c.Line = e.Problem.Details.Line
+			}
 		}
 	}
 	switch name {
@@ -238,10 +284,15 @@ var fixedChoices = map[string][]choice{
 	"access":      {{Value: "token", Label: "Needs a token"}, {Value: "public", Label: "Public"}},
 	"sensitivity": {{Value: "general", Label: "General"}, {Value: "confidential", Label: "Confidential"}, {Value: "restricted", Label: "Restricted"}},
 	"endorsement": {{Label: "None"}, {Value: "promoted", Label: "Promoted"}, {Value: "certified", Label: "Certified (by an admin)"}},
-	"policy": {
-		{Label: "Default"}, {Value: "merge", Label: "merge: upsert by key"},
-		{Value: "replace_window", Label: "replace_window: delete too"}, {Value: "append", Label: "append: add once"},
-	},
+	"policy":      policyChoices(),
+}
+
+func policyChoices() []choice {
+	choices := []choice{{Label: "Default"}}
+	for _, p := range queries.IncrementalPolicies() {
+		choices = append(choices, choice{Value: string(p.Policy), Label: string(p.Policy) + ": " + p.Summary})
+	}
+	return choices
 }
 
 // offer leaves the default unsaid, unless the definition says it.
@@ -274,4 +325,11 @@ func (e *editorView) keyColumns() []choice {
 		choices[at].Note = string(c.Type)
 	}
 	return choices
+}
+
+func etagOf(a api.API, err error) string {
+	if err != nil {
+		return ""
+	}
+	return cmp.Or(a.ETag, fmt.Sprint(a.CreatedAt.UnixNano(), "-", a.Revision))
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"tideline/internal/display"
 	"tideline/internal/fault"
 	"tideline/queries"
 )
@@ -65,7 +66,7 @@ func textFields(d *queries.Definition, mode string) map[string]*string {
 func formOf(d queries.Definition, policy queries.Policy) url.Values {
 	form, mode := url.Values{}, derivedMode
 	switch {
-	case policy == queries.Full:
+	case policy.ReloadsAll():
 		if mode = fullMode; d.Policy == "" {
 			form.Set(impliedField, "true")
 		}
@@ -123,10 +124,10 @@ func definitionOf(form url.Values) (queries.Definition, error) {
 		}
 	}
 	if mode == fullMode && (form.Get(impliedField) == "" || !isFull(d)) {
-		err = setOnce("policy", &d.Policy, string(queries.Full), d.Policy != "", true)
+		err = setOnce("policy", &d.Policy, string(queries.NonIncrementalPolicy()), d.Policy != "", true)
 	}
 	if size := len(d.YAML()); size > queries.MaxBytes {
-		err = fault.New(fault.TooLarge, "the definition has %s bytes, over the limit of 1 MiB", count(int64(size))).
+		err = fault.New(fault.TooLarge, "the definition has %s bytes, over the limit of 1 MiB", display.Count(int64(size))).
 			WithField("backfill_sql").WithHint("Keep long lists of values in a table of the source.")
 	}
 	return d, err
@@ -134,7 +135,7 @@ func definitionOf(form url.Values) (queries.Definition, error) {
 
 func isFull(d queries.Definition) bool {
 	spec, err := queries.Compile(d)
-	return err == nil && spec.Policy == queries.Full
+	return err == nil && spec.Policy.ReloadsAll()
 }
 
 // setOnce takes a field from its control, unless that is empty. It refuses one that the YAML has too.
@@ -154,8 +155,8 @@ type control struct {
 	Name, Label, Help string
 	Value             string
 	Choices           []choice
-	Problem           *fault.Error
-	Excerpt           string // the line of Value that Problem points at
+	Problem           *problem
+	Line              int // of Value, that Problem points at
 }
 
 func excerpt(text string, line int) string {

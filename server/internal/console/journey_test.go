@@ -95,7 +95,7 @@ func TestFromAnEmptyServerToATunedAPI(t *testing.T) {
 	}
 	b.fill("[name=_column]", "day")
 	b.do(chromedp.SendKeys(chromedp.CSS("[name=_value]"), today.Format(time.DateOnly)+kb.Enter))
-	b.sees(".foot", "1 shown")
+	b.sees(".foot", "Rows 1 to 1 of 1")
 	csv := b.value(`fetch(` + element(`a[href*="format=csv"]`) + `.href).then(r => r.text())`)
 	if want := "day,<b>note</b>,total " + today.Format(time.DateOnly); !strings.HasPrefix(strings.Join(strings.Fields(csv), " "), want) {
 		t.Errorf("the download is %q", csv)

@@ -3,9 +3,12 @@ package console
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	"tideline/costing"
+	"tideline/internal/api"
+	"tideline/internal/display"
 	"tideline/internal/period"
 )
 
@@ -15,11 +18,15 @@ type lookbackView struct {
 	Lateness, TradeOff *chart
 	Differs            bool // from the recommended one
 	Probed             bool // the probe reaches as far as is recommended, so there is nothing to apply
+	Fixed              bool // the incremental SQL is plain, and follows no lookback
+	Settable           bool // the caller can choose another lookback
+	CostOfAdvice       string
 }
 
 type lookbackOption struct {
 	costing.Candidate
 	Current, Recommended bool
+	Saving               *float64 // against a full refresh
 }
 
 func (v *visit) lookback() error {
@@ -29,18 +36,43 @@ func (v *visit) lookback() error {
 		if reach := a.ProbeReach(); reach != "" && advice.Recommended != nil && !longer(*advice.Recommended, reach) {
 			l.Probed, l.Differs = true, false
 		}
-		for _, c := range advice.Candidates {
-			l.Options = append(l.Options, lookbackOption{c, sameDuration(c.Lookback, advice.Current),
-				!l.Probed && advice.Recommended != nil && sameDuration(c.Lookback, *advice.Recommended)})
+		if spec := a.spec(); spec != nil && spec.Incremental != nil {
+			l.Fixed = !spec.Incremental.Windowed
 		}
+		l.Settable = a.Mine && !l.Fixed
+		report, _ := v.service.Cost(v.caller, a.Name, api.Dates{}) // without it, the savings are left out
+		for _, c := range advice.Candidates {
+			o := lookbackOption{Candidate: c, Current: sameDuration(c.Lookback, advice.Current),
+				Recommended: !l.Probed && advice.Recommended != nil && sameDuration(c.Lookback, *advice.Recommended)}
+			if full := report.Baseline; full != nil && full.CU > 0 && c.EstimatedCU != nil {
+				o.Saving = new(1 - *c.EstimatedCU/full.CU)
+			}
+			l.Options = append(l.Options, o)
+		}
+		l.CostOfAdvice = costOfAdvice(l.Options)
 		if advice.ObservedChanges > 0 {
-			l.Lateness = latenessChart(l.Options, cmp.Or(a.ProbeReach(), advice.Current))
+			l.Lateness = latenessChart(l.Options, cmp.Or(a.ProbeReach(), advice.Current), a.grain())
 			if !l.Probed {
 				l.TradeOff = tradeOffChart(l.Options)
 			}
 		}
 		return l, err
 	})
+}
+
+// costOfAdvice compares the recommended lookback with the current one, if they differ and both are estimated.
+func costOfAdvice(options []lookbackOption) string {
+	current := slices.IndexFunc(options, func(o lookbackOption) bool { return o.Current && o.EstimatedCU != nil })
+	advised := slices.IndexFunc(options, func(o lookbackOption) bool { return o.Recommended && o.EstimatedCU != nil })
+	if current < 0 || advised < 0 || current == advised {
+		return ""
+	}
+	from, to := options[current], options[advised]
+	text := fmt.Sprintf("With %s, a refresh would cost about %s instead of %s", to.Lookback, cu(to.EstimatedCU), cu(from.EstimatedCU))
+	if to.Saving != nil {
+		text += fmt.Sprintf(", and save %s instead of %s", display.Percent(to.Saving), display.Percent(from.Saving))
+	}
+	return text + "."
 }
 
 func (v *visit) applyLookback() error {
@@ -71,17 +103,39 @@ func relevant(options []lookbackOption) []lookbackOption {
 	return options
 }
 
-func latenessChart(options []lookbackOption, reach string) *chart {
-	c := &chart{Title: "How late changes arrive", XTitle: "Lookback needed to catch them", YTitle: "Changed rows"}
-	var columns []column
-	for _, o := range relevant(options) {
-		s := series{"bar", "solid", "Within " + reach + ", and caught"}
-		if o.Changes > 0 && longer(o.Lookback, reach) {
+// latenessChart is a histogram. The long candidates are several periods apart, so
+// each bar is as wide as the periods that it adds, and as high as their mean.
+func latenessChart(options []lookbackOption, reach string, grain period.Grain) *chart {
+	options = relevant(options)
+	ends, means := make([]float64, len(options)+1), make([]float64, len(options)) // bar i lies from ends[i] to ends[i+1]
+	for i, o := range options {
+		ends[i+1] = 1 + math.Round(float64(durationOf(o.Lookback).Approx())/float64(grain.Periods(1).Approx()))
+		means[i] = float64(o.Changes) / max(1, ends[i+1]-ends[i])
+	}
+	rows := scaleTo(slices.Max(means))
+	c := &chart{Title: "How late changes arrive", XTitle: "Lookback needed to catch them",
+		YTitle: "Changed rows for each " + cmp.Or(string(grain), "day") + " of lookback", YTicks: rows.ticks(rows.y, "")}
+	periodWidth := place(100 / ends[len(options)])
+	for i, o := range options {
+		c.XTicks = append(c.XTicks, tick{At: periodWidth * place(ends[i+1]-0.5), Label: o.Lookback})
+		if o.Changes == 0 {
+			continue
+		}
+		s, needed := series{"bar", "solid", "Within " + reach + ", and caught"}, o.Lookback
+		if longer(o.Lookback, reach) {
 			s = series{"bar", "alarm", "Beyond it"}
 		}
-		columns = append(columns, column{float64(o.Changes), o.Lookback, plural(o.Changes, "change", "changes") + " needed " + o.Lookback, s})
+		if i > 0 && ends[i+1]-ends[i] > 1 {
+			needed = "more than " + options[i-1].Lookback + ", up to " + o.Lookback
+		}
+		gap, height := periodWidth*0.1, max(rows.x(means[i]), minBarHeight)
+		c.Bars = append(c.Bars, bar{
+			X: periodWidth*place(ends[i]) + gap, Width: periodWidth*place(ends[i+1]-ends[i]) - 2*gap, Y: 100 - height, Height: height,
+			Class: s.Class, Tip: display.Plural(o.Changes, "change") + " needed " + needed,
+		})
+		c.addToLegend(s)
 	}
-	c.addColumns(columns, 0)
+	c.XTicks = thin(c.XTicks)
 	return c
 }
 
@@ -98,7 +152,7 @@ func tradeOffChart(options []lookbackOption) *chart {
 	}
 	var points []point
 	for _, o := range options {
-		d := dot{X: costs.x(*o.EstimatedCU), Y: shares.y(*o.Caught * 100), Tip: fmt.Sprintf("%s catches %s for %s", o.Lookback, percent(o.Caught), cu(o.EstimatedCU))}
+		d := dot{X: costs.x(*o.EstimatedCU), Y: shares.y(*o.Caught * 100), Tip: fmt.Sprintf("%s catches %s for %s", o.Lookback, display.Percent(o.Caught), cu(o.EstimatedCU))}
 		s := series{"dot", "small", "Other lookbacks"}
 		switch {
 		case o.Recommended:
@@ -107,7 +161,7 @@ func tradeOffChart(options []lookbackOption) *chart {
 			s, d.Label = series{"dot", "hollow", "Current"}, o.Lookback
 		}
 		d.Class = s.Class
-		c.explain(s)
+		c.addToLegend(s)
 		c.Dots, points = append(c.Dots, d), append(points, point{d.X, d.Y})
 	}
 	c.Lines = []line{{pointsOf(points), "faint"}}

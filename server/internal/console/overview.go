@@ -46,7 +46,7 @@ func (v *visit) overview() error {
 		row := overviewRow{v.view(api), costs[api.Name]}
 		o.Rows += api.RowCount
 		group := &calm
-		if row.InTrouble {
+		if row.Health.NeedsAttention() {
 			group = &troubled
 			o.InTrouble++
 		}
@@ -60,8 +60,8 @@ func (v *visit) overview() error {
 
 // matches reports whether each word of a search is in what the row says of the API.
 func (a *apiView) matches(search string) bool {
-	words := append([]string{a.Name, a.Description, a.Owner, a.Endorsement}, a.Labels()...)
-	for _, b := range a.Badges {
+	words := slices.Concat([]string{a.Name, a.Description, a.Owner}, a.Tags(), a.Labels())
+	for _, b := range a.Badges() {
 		words = append(words, b.Text)
 	}
 	text := strings.ToLower(strings.Join(words, "\n"))

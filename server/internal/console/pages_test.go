@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -132,12 +131,12 @@ var rights = map[string]struct {
 	"GET /console/runs/:id/progress":   {"", editors(200)},
 	"GET /console/apis/:name/edit":     {"", owners(200)},
 	"GET /console/tokens":              {"", admins(200)},
-	"POST /console/tokens":             {"name=made&role=reader", admins(200)},
+	"POST /console/tokens":             {"name=made&role=reader", admins(303)},
 
 	"POST /console/apis/:name/lookback": {"lookback=4d", owners(303)},
 	"POST /console/apis/:name/runs":     {"action=pause", owners(303)},
 	"POST /console/apis/:name/settings": {"action=delete&confirm=:name", owners(303)},
-	"POST /console/apis/:name/edit":     {"action=publish&revision=1&mode=full&backfill_sql=SELECT+1+AS+n", verdicts{401, 403, 403, 403, 303, 303}},
+	"POST /console/apis/:name/edit":     {"action=publish&:etag&mode=full&backfill_sql=SELECT+1+AS+n", verdicts{401, 403, 403, 403, 303, 303}},
 }
 
 func TestEachRoleGetsWhatTheServiceAllowsIt(t *testing.T) {
@@ -155,7 +154,7 @@ func TestEachRoleGetsWhatTheServiceAllowsIt(t *testing.T) {
 	owner.Publish("t", daily)
 	run := owner.Call("GET /v1/apis/t/runs", "").Field("data.0.id")
 	tokens := []string{"", s.NewToken("outsider", "reader", "other").Token, s.NewToken("reader", "reader", "t").Token, s.NewToken("editor", "editor").Token, owner.Token, s.Token}
-	spares := 0
+	spares, admin := 0, signIn(t, s, s.Token)
 	for route, test := range rights {
 		for i, token := range tokens {
 			name := "t"
@@ -164,7 +163,8 @@ func TestEachRoleGetsWhatTheServiceAllowsIt(t *testing.T) {
 				name = fmt.Sprint("spare", spares)
 				owner.Call("PUT /v1/apis/"+name+"?run=false", daily).Want(http.StatusCreated)
 			}
-			fill := strings.NewReplacer(":name", name, ":id", run, ":file", "console.js").Replace
+			etag := admin.do("GET /console/apis/"+name+"/edit", "").field(t, "etag")
+			fill := strings.NewReplacer(":name", name, ":etag", etag, ":id", run, ":file", "console.js").Replace
 			got := signIn(t, s, token).do(fill(route), fill(test.form))
 			if strings.HasPrefix(got.header.Get("Location"), "/login") {
 				got.status = login
@@ -205,7 +205,8 @@ func TestTheCookieIsGuardedAndEndsWithItsToken(t *testing.T) {
 
 func TestSigningInReturnsToAPageOfTheConsoleAlone(t *testing.T) {
 	s := apptest.Start(t)
-	for next, want := range map[string]string{"/console/tokens?a=b": "/console/tokens?a=b", "//other.invalid": "/", "https://other.invalid": "/", `/console/../\other.invalid`: "/"} {
+	for next, want := range map[string]string{"/console/tokens?a=b": "/console/tokens?a=b", "//other.invalid": "/", "https://other.invalid": "/", `/console/../\other.invalid`: "/",
+		"/console/apis/t/export?format=csv&id=eq.1": "/console/apis/t?id=eq.1", "/console/apis/t/cost.csv?format=csv": "/console/apis/t/cost", "/console/apis/export": "/console/apis/export"} {
 		got := signIn(t, s, "").do("POST /login", url.Values{"token": {s.Token}, "next": {next}}.Encode())
 		if to := got.header.Get("Location"); to != want {
 			t.Errorf("%s led to %s", next, to)
@@ -234,12 +235,25 @@ func TestPublishingReplacesNoDefinitionUnseen(t *testing.T) {
 	s.Call("PUT /v1/apis/t?run=false", daily).Want(http.StatusCreated)
 	const form = "action=publish&mode=full&name=t&backfill_sql=SELECT+2+AS+mine"
 	admin.do("POST /console/new", form).want(t, http.StatusBadRequest, "already an API named t", "SELECT 2 AS mine")
-	s.Call("PUT /v1/apis/t?run=false", daily+"description: newer\n").Want(http.StatusOK)
-	admin.do("POST /console/apis/t/edit", form+"&revision=1").want(t, http.StatusBadRequest, "was changed after", `name="revision" value="2"`)
-	if got := s.Call("GET /v1/apis/t", "").Field("description"); got != "newer" {
-		t.Errorf("the description is %q", got)
+	for want, change := range map[string]func(){
+		"was changed after": func() { s.Call("PUT /v1/apis/t?run=false", daily+"description: newer\n").Want(http.StatusOK) },
+		"was deleted after": func() { s.Call("DELETE /v1/apis/t", "") },
+		"created again": func() {
+			s.Call("DELETE /v1/apis/t", "")
+			s.Call("PUT /v1/apis/t?run=false", daily).Want(http.StatusCreated)
+		},
+	} {
+		s.Call("DELETE /v1/apis/t", "")
+		s.Call("PUT /v1/apis/t?run=false", daily).Want(http.StatusCreated)
+		opened := admin.do("GET /console/apis/t/edit", "")
+		change()
+		refused := admin.do("POST /console/apis/t/edit", form+"&"+opened.field(t, "etag")).want(t, http.StatusBadRequest, want)
+		if got := s.Call("GET /v1/apis/t", "").Field("definition"); strings.Contains(got, "mine") {
+			t.Errorf("%s: the definition is %s", want, got)
+		}
+		admin.do("POST /console/apis/t/edit", form+"&"+refused.field(t, "etag")).want(t, http.StatusSeeOther)
+		settle(s, "t")
 	}
-	admin.do("POST /console/apis/t/edit", form+"&revision=2").want(t, http.StatusSeeOther)
 }
 
 func TestRowsAreFilteredSortedPagedAndDownloadedWithoutScript(t *testing.T) {
@@ -252,8 +266,16 @@ func TestRowsAreFilteredSortedPagedAndDownloadedWithoutScript(t *testing.T) {
 
 	filtered := admin.do("GET /console/apis/t?_column=order&_op=eq&_value=1", "").want(t, http.StatusSeeOther).header.Get("Location")
 	page := admin.do("GET "+filtered, "").want(t, http.StatusOK, "order = 1", "<span>199</span>", "curl '"+s.URL+"/v1/apis/t/rows?where.order=eq.1'")
-	admin.do(page.link(t, "Next page"), "").want(t, http.StatusOK, "25 shown", "<span>249</span>")
-	admin.do(page.link(t, "Count them all"), "").want(t, http.StatusOK, "100 shown of 125")
+	admin.do(page.link(t, "Next page"), "").want(t, http.StatusOK, "Rows 101 to 125 of 125", "<span>249</span>")
+	admin.do(page.link(t, "Count them all"), "").want(t, http.StatusOK, "Rows 1 to 100 of 125")
+	third := admin.do("GET /console/apis/t?limit=10", "")
+	for range 2 {
+		third = admin.do(third.link(t, "Next page"), "")
+	}
+	admin.do(third.link(t, "Count them all"), "").want(t, http.StatusOK, "Rows 21 to 30 of 250", "<span>29</span>")
+	second := admin.do(third.link(t, "Previous page"), "").want(t, http.StatusOK, "Rows 11 to 20", "<span>19</span>")
+	admin.do(second.link(t, "Previous page"), "").want(t, http.StatusOK, "Rows 1 to 10").lacks(t, "Previous page")
+	admin.follow(admin.do("GET /console/apis/t?_column=id&_op=in&_value=(3,+4+)", "")).want(t, http.StatusOK, "Rows 1 to 2 of 2")
 	admin.do(page.link(t, "order = 1"), "").want(t, http.StatusOK, "<span>98</span>")
 	sorted := admin.do(page.link(t, "a, b"), "").want(t, http.StatusOK, `aria-sort="ascending"`)
 	if csv := strings.Fields(admin.do(sorted.link(t, "CSV"), "").want(t, http.StatusOK).body); len(csv) != 127 || csv[2] != "249,1,-249" {
@@ -263,10 +285,12 @@ func TestRowsAreFilteredSortedPagedAndDownloadedWithoutScript(t *testing.T) {
 
 	first := s.Call("GET /v1/apis/t/snapshots", "").Field("data.0.id")
 	s.WriteFile("s.csv", "n", "260")
-	s.Refresh("t", "")
-	admin.do("GET /console/apis/t?count=true", "").want(t, http.StatusOK, "shown of 260")
+	s.Call("PUT /v1/apis/t?rebuild=true&wait=true", strings.Replace(numbers, " FROM", ", 1 AS newer FROM", 1)).Want(http.StatusOK)
+	admin.do("GET /console/apis/t?count=true", "").want(t, http.StatusOK, "100 of 260", `value="newer"`)
 	chosen := admin.do("GET /console/apis/t?count=true&_column=id&_op=eq&_value=&_view=true&snapshot="+first, "").header.Get("Location")
-	admin.do("GET "+chosen, "").want(t, http.StatusOK, "shown of 250")
+	admin.do("GET "+chosen, "").want(t, http.StatusOK, "100 of 250", "250 rows, as of").lacks(t, "Fresh", "<span>260 rows", "newer")
+	admin.do("GET /console/apis/t?snapshot=all", "").want(t, http.StatusOK, "all 2 snapshots", `value="_snapshot"`)
+	admin.do("GET /console/apis/t?snapshot=999", "").want(t, http.StatusNotFound, "Show the latest rows").lacks(t)
 }
 
 func TestTroubleComesFirstAndSearchFindsLabels(t *testing.T) {
@@ -274,7 +298,7 @@ func TestTroubleComesFirstAndSearchFindsLabels(t *testing.T) {
 	s.Publish("calm", daily+"labels: [finance]\n")
 	s.Call("PUT /v1/apis/wrong?wait=true", "policy: full\nprimary_key: id\nbackfill_sql: SELECT 1 AS id UNION ALL SELECT 1").Want(http.StatusCreated)
 	admin := signIn(t, s, s.Token)
-	if page := admin.do("GET /", "").want(t, http.StatusOK, "Last run failed").body; strings.Index(page, ">wrong<") > strings.Index(page, ">calm<") {
+	if page := admin.do("GET /", "").want(t, http.StatusOK, "Backfill failed").body; strings.Index(page, ">wrong<") > strings.Index(page, ">calm<") {
 		t.Error("the failed API is not first")
 	}
 	if page := admin.do("GET /?q=FINANCE", "").want(t, http.StatusOK, ">calm<").body; strings.Contains(page, ">wrong<") {
@@ -334,19 +358,4 @@ func TestEachKindOfAPIHasAllOfItsPages(t *testing.T) {
 	admin.do("GET /console/apis/tuned/cost", "").want(t, http.StatusOK, "EUR")
 	admin.do("GET /console/apis/child/lineage", "").want(t, http.StatusOK, "<b>default</b>", "refs hourly")
 	admin.do("GET /", "").want(t, http.StatusOK, "EUR", "Lookback too short")
-}
-
-func TestARunThatTheShrinkGuardStoppedCanBeForced(t *testing.T) {
-	s := apptest.Start(t)
-	s.WriteFile("s.csv", "id", "1", "2", "3")
-	s.Publish("t", "policy: full\nbackfill_sql: SELECT * FROM s")
-	s.WriteFile("s.csv", "id", "1")
-	admin := signIn(t, s, s.Token)
-	ended := func(form string) string {
-		page := admin.do("POST /console/apis/t/runs", form).want(t, http.StatusSeeOther).header.Get("Location")
-		s.Call("GET /v1/runs/"+path.Base(page)+"?wait=true", "").Want(http.StatusOK)
-		return "GET " + page
-	}
-	admin.do(ended("action=refresh"), "").want(t, http.StatusOK, "Failed", "let the rows shrink", `name="force"`)
-	admin.do(ended("action=refresh&force=true"), "").want(t, http.StatusOK, "Succeeded", "1 row<")
 }

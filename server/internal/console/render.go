@@ -6,7 +6,6 @@ import (
 	"embed"
 	"fmt"
 	"html/template"
-	"io/fs"
 	"net/http"
 	"net/url"
 	"path"
@@ -16,6 +15,7 @@ import (
 
 	"tideline/internal/api"
 	"tideline/internal/auth"
+	"tideline/internal/display"
 	"tideline/internal/fault"
 )
 
@@ -61,22 +61,30 @@ func ServeAsset(w http.ResponseWriter, r *http.Request) {
 	http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(a.content))
 }
 
-var functions = template.FuncMap{
-	"asset": assetURL, "api": apiPath, "join": strings.Join, "sentence": sentence,
-	"cu": cu, "costCU": costCU, "compact": compact, "count": count, "plural": plural, "percent": percent, "money": money,
-	"moment": moment, "relative": relative, "took": took, "span": span, "progress": progressText, "tone": toneOf, "object": object,
+// functions are those of the templates. Every time on a page is in one zone.
+func functions(zone *time.Location) template.FuncMap {
+	return template.FuncMap{
+		"asset": assetURL, "api": apiPath, "join": strings.Join, "sentence": sentence,
+		"cu": cu, "costCU": costCU, "count": display.Count, "plural": plural, "percent": display.Percent, "money": money, "bytes": display.Bytes,
+		"moment":   func(t time.Time) string { return display.Moment(t, zone) },
+		"relative": func(t time.Time) string { return display.Relative(t, time.Now()) },
+		"took":     took, "span": display.Span, "progress": progressText, "tone": toneOf, "object": object,
+	}
 }
 
-// templates has each page, joined with the layout and the parts that pages share.
-var templates = sync.OnceValue(func() map[string]*template.Template {
-	shared := template.Must(template.New("_layout.html").Funcs(functions).ParseFS(files, "pages/_*.html"))
-	all := map[string]*template.Template{}
-	names, _ := fs.Glob(files, "pages/[a-z]*.html") // the pattern is valid
-	for _, name := range names {
-		all[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(files, name))
+// parsed holds the templates that have been used, by page and zone.
+var parsed sync.Map
+
+// templateOf joins a page with the layout and the parts that pages share.
+func templateOf(name string, zone *time.Location) *template.Template {
+	key := [2]string{name, zone.String()}
+	t, found := parsed.Load(key)
+	if !found {
+		t = template.Must(template.New("_layout.html").Funcs(functions(zone)).ParseFS(files, "pages/_*.html", "pages/"+name+".html"))
+		parsed.Store(key, t)
 	}
-	return all
-})
+	return t.(*template.Template) //nolint:errcheck // nothing else is stored
+}
 
 // page is what a template is given.
 type page struct {
@@ -90,8 +98,8 @@ type page struct {
 
 	Name    string
 	Caller  auth.Caller
-	Notice  string
-	Problem *fault.Error
+	Notice  *notice
+	Problem *problem
 	Typed   url.Values
 }
 
@@ -101,9 +109,20 @@ func (p page) Edits() bool { return edits(p.Caller) }
 func edits(c auth.Caller) bool { return c.Role == api.Editor || c.Role == api.Admin }
 
 func (v *visit) render(name string, p page) error {
-	p.Name, p.Caller, p.Notice, p.Problem, p.Typed = name, v.caller, v.takeNotice(), v.problem, v.r.PostForm
+	p.Name, p.Caller, p.Typed = name, v.caller, v.r.PostForm
+	if v.problem != nil {
+		p.Problem = v.explain(p.API)
+	}
+	if v.session != nil && v.caller.Role != "" && v.r.Method == http.MethodGet {
+		// A page that follows a run reloads at its end, and must show the notice then too.
+		p.Notice = v.session.takeNotice(v.r.URL.EscapedPath(), p.API != nil && p.API.ActiveRun != nil)
+	}
+	zone := time.UTC
+	if p.API != nil {
+		zone = p.API.Zone
+	}
 	var body bytes.Buffer
-	if err := templates()[name].Execute(&body, p); err != nil {
+	if err := templateOf(name, zone).Execute(&body, p); err != nil {
 		return err
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
@@ -112,4 +131,14 @@ func (v *visit) render(name string, p page) error {
 	}
 	_, _ = body.WriteTo(v.w) // a browser that has gone needs no answer
 	return nil
+}
+
+// explain adds its remedy to the problem of this request. a is the API of the page, if it has one.
+func (v *visit) explain(a *apiView) *problem {
+	if a == nil && v.name() != "" && v.problem.Code != fault.RateLimited {
+		if shown, err := v.service.Get(v.caller, v.name()); err == nil {
+			a = v.view(shown)
+		}
+	}
+	return v.requestProblem(v.problem, a)
 }

@@ -5,11 +5,14 @@ import (
 	"encoding/json"
 	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"tideline/internal/api"
+	"tideline/internal/display"
 	"tideline/internal/fault"
 	"tideline/internal/read"
 	"tideline/internal/table"
@@ -72,7 +75,7 @@ func gridOf(result api.Result) (*grid, error) {
 var operators = []choice{
 	{Value: "eq", Label: "="}, {Value: "neq", Label: "≠"}, {Value: "gt", Label: ">"}, {Value: "gte", Label: "≥"},
 	{Value: "lt", Label: "<"}, {Value: "lte", Label: "≤"}, {Value: "like", Label: "matches (* is any text)"},
-	{Value: "in", Label: "is one of (a,b,c)"}, {Value: "is.null", Label: "is NULL"}, {Value: "not.is.null", Label: "is not NULL"},
+	{Value: "in", Label: "is one of (a, b, c)"}, {Value: "is.null", Label: "is NULL"}, {Value: "not.is.null", Label: "is not NULL"},
 }
 
 // rowsView is a page of rows. The page's query string is that of the rows route.
@@ -83,6 +86,9 @@ type rowsView struct {
 	Grid               *grid // nil if there are no rows to ask for, or the query is bad
 	Page               read.Page
 	Paged              bool
+	First, Last        int64 // the rows' positions, from 1; 0 if not known
+	PreviousURL        string
+	CountURL           string
 	Filters            []link // each with the URL that removes it
 	Kept               []parameter
 	Columns, Operators []choice
@@ -130,12 +136,15 @@ func (v *visit) rows() error {
 			return nil, err
 		}
 		defer src.Release()
-		r.describe(src)
+		r.describe(src, a.Zone)
+		r.describeSnapshot(src, a)
 		r.address(v, a, query)
 		if err := r.read(v, src, query); err != nil {
 			r.Grid = nil
 			v.report(err) // above the filters, so that the bad one can be removed
+			return r, nil
 		}
+		r.locate(v.session, query)
 		return r, nil
 	})
 }
@@ -151,7 +160,7 @@ func addFilter(form url.Values) url.Values {
 	case form.Has("_view"): // only the snapshot was chosen
 		return query
 	case op == "in":
-		op += ".(" + value + ")"
+		op += ".(" + tidyList(value) + ")"
 	case !strings.HasSuffix(op, "null"):
 		op += "." + value
 	}
@@ -159,17 +168,79 @@ func addFilter(form url.Values) url.Values {
 	return query
 }
 
-// describe fills in the controls.
-func (r *rowsView) describe(src *read.Source) {
-	for _, c := range src.Columns() {
+// listItem matches a value and its comma. The value may be in double quotes, as the rows route has them, or in SQL's single ones.
+var listItem = regexp.MustCompile(`\s*(?:("(?:[^"\\]|\\.|"")*")|'((?:[^']|'')*)'|([^,]*?))\s*(?:,|$)`)
+
+// tidyList writes a list as the rows route takes it. People type it with spaces after the commas, and in brackets or not.
+func tidyList(typed string) string {
+	typed = strings.TrimSpace(typed)
+	if inner, opened := strings.CutPrefix(typed, "("); opened && strings.HasSuffix(inner, ")") {
+		// In "(a),(b)" the brackets belong to the values.
+		if inner = inner[:len(inner)-1]; !strings.Contains(strings.SplitN(inner, "(", 2)[0], ")") {
+			typed = inner
+		}
+	}
+	var values []string
+	for _, item := range listItem.FindAllStringSubmatch(typed, -1) {
+		if item[2] != "" {
+			values = append(values, quoted(strings.ReplaceAll(item[2], "''", "'")))
+		} else if value := item[1] + item[3]; value != "" {
+			values = append(values, value)
+		}
+	}
+	return strings.Join(values, ",")
+}
+
+// locate says where the page lies among the others, and remembers that for the next one.
+func (r *rowsView) locate(s *session, query url.Values) {
+	cursor := query.Get("cursor")
+	r.CountURL = r.path + encode(with(query, "count", "true"))
+	if s == nil {
+		return
+	}
+	at, known := s.position(cursor)
+	if !known {
+		return
+	}
+	r.First, r.Last = at.rowsBefore+1, at.rowsBefore+int64(len(r.Grid.Rows))
+	if cursor != "" {
+		r.PreviousURL = r.With("cursor", at.previous)
+	}
+	if r.Page.Next != "" {
+		s.rememberPosition(r.Page.Next, pagePosition{rowsBefore: r.Last, previous: cursor})
+	} else {
+		r.Page.Counted, r.Page.Count = true, r.Last
+	}
+}
+
+// describeSnapshot offers the columns of the rows that are shown, and heads the page with their snapshot.
+func (r *rowsView) describeSnapshot(src *read.Source, a *apiView) {
+	columns, chosen := src.Columns(), r.query.Get("snapshot")
+	if q, err := src.Page(with(url.Values{}, "snapshot", chosen).Encode()); err == nil && chosen != "" {
+		defer q.Close()
+		columns, a.Snapshot = q.Columns(), "The rows of all "+display.Plural(len(src.Snapshots), "snapshot")
+		version, asOf, _ := q.Version()
+		for _, s := range src.Snapshots {
+			if chosen != "all" && s.Version == version && s.AsOf.Equal(asOf) {
+				a.Snapshot = display.Plural(s.RowCount, "row") + ", as of " + display.Moment(s.AsOf, a.Zone)
+			}
+		}
+	} else if err == nil {
+		q.Close()
+	}
+	for _, c := range columns {
 		r.Columns = append(r.Columns, choice{Value: c.Name, Label: c.Name})
 	}
+}
+
+// describe fills in the filters and the choice of snapshot.
+func (r *rowsView) describe(src *read.Source, zone *time.Location) {
 	for _, name := range slices.Sorted(maps.Keys(r.query)) {
 		for i, value := range r.query[name] {
 			if name != "snapshot" {
 				r.Kept = append(r.Kept, parameter{name, value})
 			}
-			if column := strings.TrimPrefix(name, "where."); column != name || read.FilterParameter(name) == name {
+			if column := strings.TrimPrefix(name, "where."); column != name || name == "_or" || read.FilterParameter(name) == name {
 				others := slices.Delete(slices.Clone(r.query[name]), i, i+1)
 				r.Filters = append(r.Filters, link{column + " " + filterWords(value), r.path + encode(with(r.query, name, others...))})
 			}
@@ -178,7 +249,7 @@ func (r *rowsView) describe(src *read.Source) {
 	if len(src.Snapshots) > 0 {
 		r.Snapshots = []choice{{Label: "Latest rows"}, {Value: "all", Label: "All snapshots"}}
 		for _, s := range slices.Backward(src.Snapshots) {
-			r.Snapshots = append(r.Snapshots, choice{Value: strconv.FormatUint(s.ID, 10), Label: moment(s.AsOf) + " · " + plural(s.RowCount, "row", "rows")})
+			r.Snapshots = append(r.Snapshots, choice{Value: strconv.FormatUint(s.ID, 10), Label: display.Moment(s.AsOf, zone) + " · " + display.Plural(s.RowCount, "row")})
 		}
 		r.Snapshots = choose(r.Snapshots, r.query.Get("snapshot"))
 	}
@@ -212,10 +283,10 @@ func (r *rowsView) address(v *visit, a *apiView, query url.Values) {
 }
 
 func (r *rowsView) read(v *visit, src *read.Source, query url.Values) error {
-	const usual, most = "100", 1000
-	limit := cmp.Or(query.Get("limit"), usual)
-	if n, _ := strconv.Atoi(limit); n > most {
-		return fault.New(fault.BadRequest, "the console shows %d rows on a page at most", most).WithHint("Lower limit, or download the rows.")
+	const defaultLimit, maxLimit = "100", 1000
+	limit := cmp.Or(query.Get("limit"), defaultLimit)
+	if n, _ := strconv.Atoi(limit); n > maxLimit {
+		return fault.New(fault.BadRequest, "the console shows %d rows on a page at most", maxLimit).WithHint("Lower limit, or download the rows.")
 	}
 	q, err := src.Page(with(query, "limit", limit).Encode())
 	if err != nil {
@@ -251,5 +322,9 @@ func orderName(column string) string {
 	if !strings.ContainsAny(column, `,"`) {
 		return column
 	}
-	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(column) + `"`
+	return quoted(column)
+}
+
+func quoted(text string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(text) + `"`
 }

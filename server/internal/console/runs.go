@@ -2,6 +2,7 @@ package console
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 
 	"tideline/internal/api"
@@ -63,7 +64,33 @@ func (v *visit) run() error {
 	if !run.Status.Ended() {
 		api.ActiveRun = &run // even if it has ended since, so that the page reloads
 	}
-	return v.render("run", page{Title: run.API + " · Run " + run.ID, API: v.view(api), Tab: "runs", Body: &run})
+	a := v.view(api)
+	return v.render("run", page{Title: run.API + " · Run " + run.ID, API: a, Tab: "runs", Body: v.runView(a, &run)})
+}
+
+type runView struct {
+	*api.Run
+	Failure  *problem
+	Mended   bool // the run was a repair, so its drift is gone
+	Periods  pager[driftRow]
+	Unlisted int64 // rows of drift that are in none of the periods
+	Repair   []action
+}
+
+func (v *visit) runView(a *apiView, run *api.Run) runView {
+	r := runView{Run: run, Failure: a.runProblem(run), Mended: run.Kind == api.Repair}
+	if run.Drift.Rows() == 0 {
+		return r
+	}
+	grain := a.grain()
+	r.Periods = pageOf(v, "drift", a.driftRows(run.Drift.Periods, grain))
+	if len(run.Drift.Periods) > 0 {
+		r.Unlisted = run.Drift.Rows() - rowsIn(run.Drift.Periods)
+	}
+	if !r.Mended && a.DriftRows > 0 {
+		r.Repair = a.repairOf(run.Drift.Periods, grain, run.Drift.Rows())
+	}
+	return r
 }
 
 // progress is what the script asks for while a run is going.
@@ -75,7 +102,18 @@ func (v *visit) progress() error {
 	v.w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(v.w).Encode(struct { // fails only if the browser has gone
 		Text  string `json:"text"`
+		Stage string `json:"stage"` // changes when the run's page does
 		Ended bool   `json:"ended"`
-	}{progressText(run), run.Status.Ended()})
+	}{progressText(run), stageOf(run), run.Status.Ended()})
 	return nil
+}
+
+func stageOf(run api.Run) string {
+	running := 0
+	for _, q := range run.Queries {
+		if !q.Status.Ended() {
+			running++
+		}
+	}
+	return fmt.Sprint(run.Status, " ", len(run.Queries), " ", running)
 }

@@ -5,48 +5,47 @@ import (
 	"time"
 
 	"tideline/internal/api"
+	"tideline/internal/display"
 	"tideline/internal/period"
 )
 
 type timelineView struct {
 	api.Timeline
-	Chart *chart
-	zone  *time.Location
-}
-
-// Period words the period that begins at start.
-func (t *timelineView) Period(start time.Time) string { return span(t.periodAt(start), t.zone) }
-
-func (t *timelineView) periodAt(start time.Time) period.Range {
-	return period.Range{Start: start, End: t.Grain.Next(start.In(t.zone))}
+	Chart    *chart
+	Drifted  pager[driftRow]
+	Readings pager[api.Reading] // newest first
+	Repair   []action
+	of       *apiView
+	zone     *time.Location
 }
 
 func (v *visit) timeline() error {
 	return v.renderTab("timeline", func(a *apiView) (any, error) {
 		line, err := v.service.Timeline(v.caller, a.Name)
-		t := &timelineView{Timeline: line, zone: a.Zone}
+		t := &timelineView{Timeline: line, of: a, zone: a.Zone, Repair: a.repairOf(line.Drift, line.Grain, a.DriftRows)}
 		if len(line.Reads) > 0 && line.Oldest != nil {
 			t.Chart = t.draw()
 		}
 		slices.Reverse(t.Reads)
+		t.Drifted, t.Readings = pageOf(v, "drift", a.driftRows(t.Drift, t.Grain)), pageOf(v, "reads", t.Reads)
 		return t, err
 	})
 }
 
 // extent is the time that the chart shows: the newest periods, as many as can be told apart.
 func (t *timelineView) extent() period.Range {
-	const mostPeriods = 120
+	const maxPeriods = 120
 	end := t.Reads[len(t.Reads)-1].Range.End
 	if t.NextWindow != nil && t.NextWindow.End.After(end) {
 		end = t.NextWindow.End
 	}
 	end = end.In(t.zone)
-	return period.Range{Start: t.Grain.Add(end, -min(mostPeriods, max(1, t.Grain.Between(t.Oldest.In(t.zone), end)))), End: end}
+	return period.Range{Start: t.Grain.Add(end, -min(maxPeriods, max(1, t.Grain.Between(t.Oldest.In(t.zone), end)))), End: end}
 }
 
 // draw gives each recent run a lane with the periods that it was the last to read.
 func (t *timelineView) draw() *chart {
-	const mostRuns = 8
+	const maxRuns = 8
 	c := &chart{Title: "When each period was last read", XTitle: sentence(string(t.Grain)) + " (" + t.zone.String() + ")", YTitle: "Last read at"}
 	extent := t.extent()
 	x := func(at time.Time) place {
@@ -63,20 +62,21 @@ func (t *timelineView) draw() *chart {
 		}
 		laneOf = append(laneOf, slices.Index(lanes, lane))
 		c.Bars = append(c.Bars, bar{X: x(r.Start), Width: x(r.End) - x(r.Start), Class: s.Class, Tip: tip})
-		c.explain(s)
+		c.addToLegend(s)
 	}
 	if t.NextWindow != nil {
-		add("Next window", *t.NextWindow, series{"bar", "planned", "Next window"}, "The next refresh reads "+span(*t.NextWindow, t.zone))
+		add("Next window", *t.NextWindow, series{"bar", "planned", "Next window"}, "The next refresh reads "+display.Span(*t.NextWindow, t.zone))
 	}
 	for _, read := range slices.SortedStableFunc(slices.Values(t.Reads), func(a, b api.Reading) int { return b.AsOf.Compare(a.AsOf) }) {
 		lane := read.AsOf.In(t.zone).Format("2 Jan 15:04")
-		if len(lanes) > mostRuns && !slices.Contains(lanes, lane) {
+		if len(lanes) > maxRuns && !slices.Contains(lanes, lane) {
 			lane = "Earlier"
 		}
-		add(lane, read.Range, seriesOf(read.Kind), span(read.Range, t.zone)+": "+string(read.Kind)+" of "+moment(read.AsOf))
+		add(lane, read.Range, seriesOf(read.Kind), display.Span(read.Range, t.zone)+": "+string(read.Kind)+" of "+display.Moment(read.AsOf, t.zone))
 	}
 	for _, change := range t.Drift {
-		add("Drift", t.periodAt(change.Period), series{"bar", "alarm", "Drift"}, t.Period(change.Period)+": drift in "+plural(change.Rows(), "row", "rows"))
+		drifted := t.of.periodAt(change.Period, t.Grain)
+		add("Drift", drifted, series{"bar", "alarm", "Drift"}, display.Span(drifted, t.zone)+": drift in "+display.Plural(change.Rows(), "row"))
 	}
 	if c.Lanes = len(lanes); c.Lanes == 0 {
 		return nil

@@ -9,17 +9,14 @@ import (
 
 type tokensView struct {
 	Tokens []api.Token
-	Issued *api.IssuedToken
 	APIs   []choice
 	Log    []api.AuditEntry
 	Now    time.Time
 }
 
-func (v *visit) tokens() error { return v.renderTokens(nil) }
-
-func (v *visit) renderTokens(issued *api.IssuedToken) (err error) {
+func (v *visit) tokens() (err error) {
 	const recent = 20
-	t := tokensView{Issued: issued, Now: time.Now()}
+	t := tokensView{Now: time.Now()}
 	if t.Tokens, err = v.service.Tokens(v.caller); err != nil {
 		return err
 	}
@@ -44,14 +41,16 @@ func (v *visit) changeTokens() error {
 		}
 		return v.done("/console/tokens", "Revoked the token "+name+".")
 	}
+	lifetime := strings.TrimSpace(v.typed("expires_in"))
+	if strings.EqualFold(lifetime, "never") {
+		lifetime = ""
+	}
 	issued, err := v.service.CreateToken(v.caller, api.TokenRequest{
 		Name: strings.TrimSpace(v.typed("name")), Role: api.Role(v.typed("role")),
-		APIs: v.r.PostForm["apis"], ExpiresIn: strings.TrimSpace(v.typed("expires_in")),
+		APIs: v.r.PostForm["apis"], ExpiresIn: lifetime,
 	})
 	if err != nil {
 		return err
 	}
-	// Not a redirect, which would have to carry the secret.
-	v.r.PostForm = nil
-	return v.renderTokens(&issued)
+	return v.notify("/console/tokens", notice{Issued: &issued})
 }

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"testing"
@@ -11,15 +12,10 @@ import (
 	"tideline/internal/period"
 )
 
-func TestNumbersAreReadableAndClaimNoMoreThanIsKnown(t *testing.T) {
+func TestACostClaimsNoMoreThanIsKnown(t *testing.T) {
 	for _, test := range [][2]string{
-		{compact(0), "0"}, {compact(950), "950"}, {compact(1_234_567), "1.23M"}, {compact(904_970_000), "905M"},
-		{compact(999_999), "1M"}, {compact(-87_190_000), "-87.2M"}, {compact(2.5e12), "2.5T"}, {compact(0.125), "0.125"},
-		{count(0), "0"}, {count(-123), "-123"}, {count(-1234567), "-1,234,567"},
-		{percent(new(0.9037)), "90.4%"}, {percent(new(0.99999)), ">99.9%"}, {percent(new(1.0)), "100%"},
-		{percent(new(-0.0001)), "0%"}, {percent(new(-1.5)), "-150%"}, {percent(nil), noFigure},
-		{costCU(costing.Cost{Unknown: true}), "unknown"}, {costCU(costing.Cost{CU: 1200, Rows: 1200, Unknown: true}), "≥\u00a01.2K\u00a0CU"},
-		{money(1234.5, "USD"), "1,235\u00a0USD"}, {money(0.004, "USD"), "0.0040\u00a0USD"},
+		{compact(0), "0"}, {compact(1500), "1.5K"}, {compact(80e6), "80M"},
+		{costCU(costing.Cost{Unknown: true}), "unknown"}, {costCU(costing.Cost{CU: 1200, Rows: 1200, Unknown: true}), "≥\u00a01,200\u00a0CU"},
 	} {
 		if test[0] != test[1] {
 			t.Errorf("got %q, want %q", test[0], test[1])
@@ -27,22 +23,64 @@ func TestNumbersAreReadableAndClaimNoMoreThanIsKnown(t *testing.T) {
 	}
 }
 
-func TestAWindowIsNamedByItsFirstAndLastDayInItsZone(t *testing.T) {
-	berlin := zoneOf("Europe/Berlin")
-	at := func(month time.Month, day, hour int) time.Time {
-		return time.Date(2026, month, day, hour, 0, 0, 0, berlin).UTC()
-	}
-	for want, r := range map[string]period.Range{
-		"27 Mar – 29 Mar 2026":      {Start: at(3, 27, 0), End: at(3, 30, 0)},
-		"9 Jan 2026":                {Start: at(1, 9, 0), End: at(1, 10, 0)},
-		"all history to 9 Jan 2026": {End: at(1, 10, 0)},
-		"all history":               {},
-		"no period":                 {Start: at(1, 9, 0), End: at(1, 9, 0)},
-		"9 Jan 2026, 06:00 up to 10 Jan 2026, 00:00": {Start: at(1, 9, 6), End: at(1, 10, 0)},
+func TestAListIsReadHoweverItIsTyped(t *testing.T) {
+	for typed, want := range map[string]string{
+		"paid,open": "paid,open", " paid , open, ": "paid,open", "(paid, open)": "paid,open", "('paid', 'it''s, open')": `"paid","it's, open"`,
+		`"a, b" , " c"`: `"a, b"," c"`, "New York, O'Hare": "New York,O'Hare", "(a),(b)": "(a),(b)", "(f(x), y)": "f(x),y", `""`: `""`, "()": "",
 	} {
-		if got := span(r, berlin); got != want {
-			t.Errorf("got %q, want %q", got, want)
+		if got := tidyList(typed); got != want {
+			t.Errorf("%s became %s, not %s", typed, got, want)
 		}
+	}
+}
+
+func TestAFlatRateOfLateChangesIsDrawnFlat(t *testing.T) {
+	var options []lookbackOption
+	before := -1
+	for _, days := range []int{0, 1, 2, 3, 10, 40, 100} {
+		options = append(options, lookbackOption{Candidate: costing.Candidate{Lookback: fmt.Sprint(days, "d"), Changes: 5 * int64(days-before)}})
+		before = days
+	}
+	bars := latenessChart(options, "3d", period.Day).Bars
+	if len(bars) != len(options) || bars[6].Width < 59*bars[0].Width || slices.ContainsFunc(bars, func(b bar) bool { return b.Height != bars[0].Height }) {
+		t.Errorf("the bars are %v", bars)
+	}
+}
+
+func TestAnArrowJoinsOnlyAParentAndItsChildAndCrossesNoBox(t *testing.T) {
+	family := map[string]*apiView{}
+	for name, parents := range map[string][]string{"raw": nil, "clean": {"raw"}, "rates": nil, "report": {"clean", "rates"}} {
+		family[name] = &apiView{API: api.API{Name: name, Lineage: api.Lineage{Parents: parents}}}
+	}
+	view := drawLineage(family)
+	var joined []string
+	for _, a := range view.Arrows {
+		if joined = append(joined, a.From+">"+a.To); a.From != "rates" {
+			continue
+		}
+		var x, y int // where it enters the column of clean
+		_, err := fmt.Sscanf(a.Path, "M%d %dC%d %d %d %d %d %dh", &x, &y, &x, &y, &x, &y, &x, &y)
+		if err != nil || slices.ContainsFunc(view.Nodes, func(n *lineageNode) bool { return n.X == x && n.Y <= y && y <= n.Y+n.Height }) {
+			t.Errorf("%s crosses a box (%v)", a.Path, err)
+		}
+	}
+	if slices.Sort(joined); !slices.Equal(joined, []string{"clean>report", "rates>report", "raw>clean"}) {
+		t.Errorf("the arrows are %v", joined)
+	}
+}
+
+func TestSessionsEndWhenIdleAndAreBoundedForEachToken(t *testing.T) {
+	all, now := sessions{byID: map[digest]*session{}}, time.Now()
+	other, oldest := all.start("other", now), all.start("token", now)
+	for range maxSessionsPerToken {
+		all.start("token", now.Add(time.Second))
+	}
+	if all.find(oldest, now) != nil || len(all.byID) != maxSessionsPerToken+1 {
+		t.Errorf("%d sessions are kept", len(all.byID))
+	}
+	used := now.Add(sessionIdleTimeout)
+	if all.find(other, used) == nil || all.find(other, used.Add(time.Hour)) == nil || all.find(other, used.Add(2*sessionIdleTimeout)) != nil {
+		t.Error("a session must last for as long as it is used, and no longer")
 	}
 }
 

@@ -1,4 +1,4 @@
-// Conveniences on top of pages that work without script. Nothing here writes HTML.
+// Conveniences on top of pages that work without script. Nothing here builds HTML from text.
 "use strict";
 
 const all = (selector) => document.querySelectorAll(selector);
@@ -19,20 +19,20 @@ function signInFromLink() {
 signInFromLink();
 addEventListener("hashchange", signInFromLink);
 
-for (const button of all("[data-copy]")) {
-  button.hidden = false;
-  button.addEventListener("click", async () => {
-    const text = button.previousElementSibling;
-    try {
-      await navigator.clipboard.writeText(text.textContent);
-      button.textContent = "Copied";
-    } catch { // there is no clipboard on plain HTTP
-      getSelection().selectAllChildren(text);
-      button.textContent = "Selected";
-    }
-    setTimeout(() => (button.textContent = "Copy"), 2000);
-  });
-}
+const showCopyButtons = () => all("[data-copy]").forEach((button) => (button.hidden = false));
+showCopyButtons();
+addEventListener("click", async ({ target: button }) => {
+  if (!button.matches("[data-copy]")) return;
+  const text = button.previousElementSibling;
+  try {
+    await navigator.clipboard.writeText(text.textContent);
+    button.textContent = "Copied";
+  } catch { // there is no clipboard on plain HTTP
+    getSelection().selectAllChildren(text);
+    button.textContent = "Selected";
+  }
+  setTimeout(() => (button.textContent = "Copy"), 2000);
+});
 
 // A button shows that it is at work, and a second press sends nothing.
 addEventListener("submit", (event) => {
@@ -52,15 +52,32 @@ addEventListener("input", rest);
 let keepPage = document.querySelector("[role=alert]") !== null;
 addEventListener("input", () => (keepPage = true));
 
+// Brings the parts of a run's page up to date, and leaves each query open or closed as it is.
+async function updateRunPage() {
+  const queries = document.getElementById("queries");
+  if (!queries) return;
+  const reply = await fetch(location.pathname);
+  const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  for (const fresh of page.querySelectorAll("[data-live]")) {
+    const shown = document.getElementById(fresh.id);
+    if (shown) shown.replaceChildren(...fresh.childNodes);
+    else queries.append(fresh);
+  }
+  showCopyButtons();
+}
+
 async function follow(progress) {
+  let stage;
   for (let delay = 250; ; delay = Math.min(delay * 2, 2000)) {
     await new Promise((resume) => setTimeout(resume, delay));
     try {
       const reply = await fetch(progress.dataset.progress);
       if (reply.redirected || reply.status === 403 || reply.status === 404) return;
-      const run = await reply.json();
       if (!reply.ok) continue;
+      const run = await reply.json();
       progress.textContent = run.text;
+      if (run.stage !== stage) await updateRunPage();
+      stage = run.stage;
       if (!run.ended) continue;
       if (keepPage) progress.textContent += ". Reload to see the result.";
       else location.reload();
@@ -96,6 +113,34 @@ document.getElementById("backfill_sql")?.addEventListener("keydown", (event) => 
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) document.querySelector("[value=preview]").click();
 });
 
+// A draft of the definition is kept for as long as the tab lives. It comes back by
+// being posted, so the server draws it like any other state of the form.
+const editor = document.getElementById("editor");
+const draftKey = (path) => "draft " + path;
+
+function keepDraft() {
+  const key = draftKey(location.pathname);
+  const save = () => sessionStorage.setItem(key, JSON.stringify({ user: editor.dataset.user, fields: [...new FormData(editor)] }));
+  const draft = JSON.parse(sessionStorage.getItem(key));
+  if ("posted" in editor.dataset) {
+    if (editor.dataset.user) save(); // else the sign-in has ended, and the draft is still its user's
+    history.replaceState(null, ""); // so that Back and Reload do not send the form again
+  } else if (draft?.user === editor.dataset.user) {
+    const form = Object.assign(document.createElement("form"), { method: "post", hidden: true });
+    for (const [name, value] of [...draft.fields, ["action", "restore"]]) {
+      form.append(Object.assign(document.createElement("input"), { type: "hidden", name, value }));
+    }
+    document.body.appendChild(form).submit();
+  }
+  editor.addEventListener("input", save);
+  document.querySelector("[data-discard]")?.addEventListener("click", () => sessionStorage.removeItem(key));
+}
+if (editor) keepDraft();
+all("[data-published]").forEach((notice) => sessionStorage.removeItem(draftKey(notice.dataset.published)));
+document.getElementById("logout")?.addEventListener("submit", () => sessionStorage.clear());
+
+for (const node of all(".flow [aria-current]")) node.scrollIntoView({ block: "nearest", inline: "center" });
+
 // After the browser's own jump to the step, go to the field at fault and select its line.
 addEventListener("load", () => setTimeout(() => {
   if (location.hash === "#step-publish" && !document.querySelector(".steps")) {
@@ -109,5 +154,8 @@ addEventListener("load", () => setTimeout(() => {
     field.setSelectionRange(end - lines.at(-1).length, end);
   }
   field.focus();
+  if (field.dataset.line) {
+    field.scrollTop = field.dataset.line * parseFloat(getComputedStyle(field).lineHeight) - field.clientHeight / 2;
+  }
   field.closest(".field").scrollIntoView({ block: "center" });
 }));
