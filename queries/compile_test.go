@@ -236,7 +236,7 @@ func TestGroupingByALongerPeriodThanTheGrainIsWarnedOf(t *testing.T) {
 		{"grain: month", `SELECT date_trunc('quarter', d)::DATE m` + inWindow, "grain: quarter"},
 		{"grain: hour", `SELECT date_trunc('day', d) m` + inWindow, "grain: day"},
 		{"grain: week", `SELECT date_trunc('month', d) m` + inWindow, "grain: month"},
-		{"time_column: m", `SELECT date_trunc('year', d) m, sum(v) FROM t GROUP BY 1`, "grain: quarter"},
+		{"time_column: m", `SELECT date_trunc('year', d) m, sum(v) FROM t GROUP BY 1`, "grain: year"},
 		{"", `SELECT date_trunc('day', d) m` + inWindow, ""},
 		{"grain: month", `SELECT date_trunc('month', d) m` + inWindow, ""},
 		{"policy: full", `SELECT date_trunc('month', d) m FROM t GROUP BY 1`, ""},

@@ -24,7 +24,7 @@ primary_key: [day, account]
 time_column: day
 time_format: millis
 grain: week
-period_start: april
+period_start: monday
 timezone: Europe/Paris
 start: 2026-01-01
 lookback: auto
