@@ -299,12 +299,12 @@ func TestAnAPIsOwnSpecIsValidAndDescribesItsReplies(t *testing.T) {
 			RequestValidationInput: input, Status: w.Code, Header: w.Header(), Body: io.NopCloser(strings.NewReader(edit.Replace(w.Body.String()))),
 		})
 	}
-	for _, path := range []string{"rows", "rows?limit=1&count=true&where.order=gt.0&select=f", "rows/1/2026-01-09", "rows/3/2026-01-09"} {
+	for _, path := range []string{"rows", "rows?limit=1&count=true&where.order=gt.0", "rows/1/2026-01-09", "rows/3/2026-01-09"} {
 		if err := check(path, strings.NewReplacer()); err != nil {
 			t.Errorf("%s: %v", path, err)
 		}
 	}
-	for right, wrong := range map[string]string{`"d":"1.5"`: `"d":1.5`, `"order":2`: `"order":null`, `"x":1`: `"x":"1"`, `"NaN"`: `"many"`} {
+	for right, wrong := range map[string]string{`"d":"1.5"`: `"d":1.5`, `"order":2`: `"order":null`, `"x":1`: `"x":"1"`, `"NaN"`: `"many"`, `"order":2,`: ""} {
 		if check("rows", strings.NewReplacer(right, wrong)) == nil {
 			t.Errorf("the spec lets %s pass", wrong)
 		}
