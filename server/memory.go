@@ -3,9 +3,11 @@ package server
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"sync/atomic"
 	"time"
 
+	"github.com/gin-gonic/gin"
 	"golang.org/x/sync/semaphore"
 
 	"tideline/internal/fault"
@@ -68,6 +70,20 @@ func (m *replyMemory) reserve(ctx context.Context, bytes int) (reservation, erro
 	}
 	pool.used.Add(n)
 	return reservation{pool, n}, nil
+}
+
+// replyMemoryKey finds the server's replyMemory in the context of a route that needs a token.
+type replyMemoryKey struct{}
+
+// reserveJSON counts a large reply while it is sent. One that reports a change is
+// never refused, since the change has been made.
+func reserveJSON(c *gin.Context, bytes int) (reservation, error) {
+	value, _ := c.Get(replyMemoryKey{})
+	m, ok := value.(*replyMemory)
+	if !ok || bytes <= smallReply || c.Request.Method != http.MethodGet && c.FullPath() != "/v1/sql" {
+		return reservation{}, nil
+	}
+	return m.reserve(c.Request.Context(), bytes)
 }
 
 func (m *replyMemory) used() int64 { return m.small.used.Load() + m.large.used.Load() }

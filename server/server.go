@@ -116,6 +116,7 @@ func (s *server) wrap(r route) gin.HandlerFunc {
 		}
 		if r.who == downloader || r.who == tokenHolder || r.who == visitor {
 			s.bePatient(c)
+			c.Set(replyMemoryKey{}, s.replies)
 		}
 		if err == nil && r.who == tokenHolder {
 			err = checkParams(c.Request.URL.RawQuery, r.params)

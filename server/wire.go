@@ -41,6 +41,11 @@ func reply(c *gin.Context, status int, v any) error {
 	if err := encoder.Encode(v); err != nil {
 		return err
 	}
+	held, err := reserveJSON(c, body.Cap())
+	if err != nil {
+		return err
+	}
+	defer held.release()
 	h := c.Writer.Header()
 	h.Set("Content-Type", "application/json")
 	h.Set("Cache-Control", "no-store")

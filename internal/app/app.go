@@ -60,6 +60,9 @@ func (a *App) open() (err error) {
 	if c.Data, err = filepath.Abs(c.Data); err != nil {
 		return err
 	}
+	if c.MaxConnections, err = connectionLimit(c.MaxConnections); err != nil {
+		return err
+	}
 	if a.tls, err = serverTLS(c.TLSCert, c.TLSKey, a.log); err != nil {
 		return err
 	}
@@ -98,7 +101,7 @@ func (a *App) open() (err error) {
 	a.Handler = server.New(a.Service, server.Options{
 		Logger: a.log, CORSOrigins: c.CORSOrigins, TrustedProxies: c.TrustedProxies,
 		TokenRate: c.TokenRate, TokenBurst: c.TokenBurst, PublicRate: c.PublicRate, PublicBurst: c.PublicBurst,
-		WriteTimeout: c.WriteTimeout,
+		WriteTimeout: c.WriteTimeout, ReplyMemory: int64(c.ReplyMemory),
 	})
 	return nil
 }

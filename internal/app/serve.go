@@ -36,12 +36,14 @@ func (a *App) URL(listener net.Listener) string { return a.config.URLOf(listener
 // interrupts the runs and lets open requests finish. Close comes after it.
 func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 	c := a.config
+	limited := newLimitListener(listener, c.MaxConnections)
 	var connections sync.WaitGroup
 	web := &http.Server{
-		Handler: a.Handler, TLSConfig: a.tls, MaxHeaderBytes: maxHeaderBytes,
+		Handler: limited.admit(a.Handler), TLSConfig: a.tls, MaxHeaderBytes: maxHeaderBytes,
 		ReadTimeout: c.ReadTimeout, WriteTimeout: c.WriteTimeout, IdleTimeout: c.IdleTimeout,
-		ErrorLog: slog.NewLogLogger(a.log.Handler(), slog.LevelDebug), // mostly strangers' failed handshakes
-		ConnState: func(_ net.Conn, state http.ConnState) {
+		ErrorLog: slog.NewLogLogger(a.log.Handler(), slog.LevelDebug), // mostly failed TLS handshakes
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			trackState(conn, state)
 			switch state {
 			case http.StateNew:
 				connections.Add(1)
@@ -57,9 +59,9 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 	go func() {
 		defer close(ended)
 		if a.tls != nil {
-			err = web.ServeTLS(listener, "", "")
+			err = web.ServeTLS(limited, "", "")
 		} else {
-			err = gather.Serve(web, listener)
+			err = gather.Serve(web, limited)
 		}
 	}()
 	select {

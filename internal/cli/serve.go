@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -24,18 +23,11 @@ func serveCommand(c *config.Config) *cobra.Command {
 			if len(args) > 0 { // not quoted, since it may be a URL with a password
 				return fault.New(fault.BadRequest, "serve takes flags only").WithHint("Give a source as --source NAME=URL.")
 			}
-			if err := c.Load(cmd.Flags(), os.Getenv); err != nil {
-				return err
-			}
-			a, err := app.Open(*c, app.Logger(*c, cmd.ErrOrStderr()))
-			if err != nil {
-				return err
-			}
-			listener, err := a.Listen()
-			if err == nil {
-				err = a.Serve(cmd.Context(), listener)
-			}
-			return errors.Join(err, a.Close())
+			return app.Run(cmd.Context(), func() (config.Config, error) {
+				settings := *c // only the flags, so that each load starts afresh
+				err := settings.Load(cmd.Flags(), os.Getenv)
+				return settings, err
+			}, cmd.ErrOrStderr())
 		},
 	}
 	c.ServeFlags(cmd.Flags())

@@ -40,6 +40,8 @@ type Config struct {
 
 	// A size or count of 0 leaves the choice to the part that uses it.
 	ChunkCache, MinFree, LocalMemory Size
+	ReplyMemory                      Size
+	MaxConnections                   int
 	KeepRuns                         int
 	KeepVersions                     time.Duration
 
@@ -87,11 +89,13 @@ func (c *Config) ServeFlags(f *pflag.FlagSet) {
 	f.IntVar(&c.TokenBurst, "token-burst", c.TokenBurst, "`requests` that a token may make at once (default twice the rate)")
 	f.Float64Var(&c.PublicRate, "public-rate", c.PublicRate, "`requests` a second for each address that has no valid token; 0 for no limit")
 	f.IntVar(&c.PublicBurst, "public-burst", c.PublicBurst, "`requests` that such an address may make at once (default twice the rate)")
+	f.IntVar(&c.MaxConnections, "max-connections", c.MaxConnections, "how many `connections` may be open (default 4096, or what the limit on open files allows)")
 	f.DurationVar(&c.ReadTimeout, "read-timeout", c.ReadTimeout, "the longest that a request may take to arrive")
 	f.DurationVar(&c.WriteTimeout, "write-timeout", c.WriteTimeout, "the longest that a reply may take to leave")
 	f.DurationVar(&c.IdleTimeout, "idle-timeout", c.IdleTimeout, "how long an unused connection stays open")
 	f.DurationVar(&c.ShutdownTimeout, "shutdown-timeout", c.ShutdownTimeout, "how long open requests get to finish at shutdown")
 	f.Var(&c.ChunkCache, "chunk-cache", "memory for decoded rows (default 512MiB)")
+	f.Var(&c.ReplyMemory, "reply-memory", "memory for all replies in flight (default 128MiB)")
 	f.Var(&c.MinFree, "min-free", "disk space that a run must leave free (default 256MiB)")
 	f.Var(&c.LocalMemory, "local-memory", "memory for each query over cached APIs, by ref or /v1/sql (default 384MiB)")
 	f.IntVar(&c.KeepRuns, "keep-runs", c.KeepRuns, "how many `runs` of each API the history keeps (default 1000)")
@@ -157,7 +161,7 @@ func (c *Config) Check() error {
 		"public_rate": c.PublicRate, "public_burst": float64(c.PublicBurst),
 		"read_timeout": float64(c.ReadTimeout), "write_timeout": float64(c.WriteTimeout),
 		"idle_timeout": float64(c.IdleTimeout), "shutdown_timeout": float64(c.ShutdownTimeout),
-		"keep_runs": float64(c.KeepRuns), "keep_versions": float64(c.KeepVersions),
+		"max_connections": float64(c.MaxConnections), "keep_runs": float64(c.KeepRuns), "keep_versions": float64(c.KeepVersions),
 	}); err != nil {
 		return err
 	}

@@ -25,14 +25,21 @@ type listener struct{ net.Listener }
 
 func (l listener) Accept() (net.Conn, error) {
 	c, err := l.Listener.Accept()
-	if tcp, ok := c.(*net.TCPConn); ok {
-		return &conn{TCPConn: tcp}, err
+	if tcp, ok := c.(tcpConn); ok {
+		return &conn{tcpConn: tcp}, err
 	}
 	return c, err
 }
 
+// tcpConn is a *net.TCPConn or a type that embeds one. net.Buffers writes to either in one call.
+type tcpConn interface {
+	net.Conn
+	CloseWrite() error
+	SetLinger(seconds int) error
+}
+
 type conn struct {
-	*net.TCPConn
+	tcpConn
 	holding bool // the next write waits for the one after it
 	held    []byte
 	// These are fields so that a write allocates nothing.
@@ -40,17 +47,20 @@ type conn struct {
 	buffers net.Buffers
 }
 
+// NetConn gives the connection underneath, as tls.Conn does.
+func (c *conn) NetConn() net.Conn { return c.tcpConn }
+
 func (c *conn) Write(p []byte) (int, error) {
 	switch {
 	case c.holding && len(p) <= serverBuffer:
 		c.holding, c.held = false, append(c.held, p...)
 		return len(p), nil
 	case len(c.held) == 0:
-		return c.TCPConn.Write(p)
+		return c.tcpConn.Write(p)
 	}
 	c.pair = [2][]byte{c.held, p}
 	c.buffers = c.pair[:]
-	n, err := c.buffers.WriteTo(c.TCPConn)
+	n, err := c.buffers.WriteTo(c.tcpConn)
 	n, c.held, c.pair = n-int64(len(c.held)), c.held[:0], [2][]byte{}
 	return int(max(n, 0)), err
 }
