@@ -32,6 +32,8 @@ var measures = []measure{
 	{"startup", measureStartup},
 	{"memory-duckdb", measureDuckDBMemory},
 	{"memory-trino", measureTrinoMemory},
+	{"memory-reads", measureReadMemory},
+	{"memory-unread", measureUnread},
 	{"churn", measureChurn},
 	{"snapshots", measureSnapshots},
 	{"soak", measureSoak},

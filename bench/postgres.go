@@ -51,7 +51,8 @@ func (b *bench) startPostgres() *postgres {
 	}
 	// It gets as much memory as Tideline's chunk cache, and does no upkeep while it is timed.
 	d := b.start(command("postgres", "-h", loopback, "-p", port, "-k", "",
-		"-c", "shared_buffers=512MB", "-c", "max_wal_size=8GB", "-c", "checkpoint_timeout=1h", "-c", "autovacuum=off"))
+		"-c", "shared_buffers=512MB", "-c", "maintenance_work_mem=512MB",
+		"-c", "max_wal_size=8GB", "-c", "checkpoint_timeout=1h", "-c", "autovacuum=off"))
 	b.await(d, func() bool { return exec.Command(filepath.Join(p.bin, "pg_isready"), "-d", p.url).Run() == nil })
 	return p
 }
@@ -81,17 +82,19 @@ func figureIn(text string, pattern *regexp.Regexp) float64 {
 	return must(strconv.ParseFloat(found[1], 64))
 }
 
-// createEvents makes an empty table with the key and the time index that Tideline keeps.
-func (p *postgres) createEvents() {
-	p.sql("DROP TABLE IF EXISTS events", "CREATE TABLE events ("+eventSchema+", PRIMARY KEY (id))", "CREATE INDEX ON events (seen_at)", "CHECKPOINT")
+// bulkLoad is PostgreSQL's fastest ordinary load, as one transaction: COPY into a new
+// table, and then the key and the time index that Tideline keeps. The table must not exist.
+func bulkLoad(serverFile string) string {
+	return "CREATE TABLE events (" + eventSchema + "); COPY events FROM " + serverFile + " (FORMAT binary, FREEZE); " + indexEvents
 }
+
+const indexEvents = "ALTER TABLE events ADD PRIMARY KEY (id); CREATE INDEX ON events (seen_at)"
 
 func copyFrom(table, csv string) string { return `\copy ` + table + " FROM " + literal(csv) + " CSV" }
 
 // loadEvents fills the table, and leaves it at its best.
 func (p *postgres) loadEvents(csv string) {
-	p.createEvents()
-	p.sql(copyFrom("events", csv), "VACUUM (FREEZE, ANALYZE) events")
+	p.sql("CREATE TABLE events ("+eventSchema+")", copyFrom("events", csv), indexEvents, "VACUUM (FREEZE, ANALYZE) events")
 }
 
 var pgbenchRate = regexp.MustCompile(`tps = ([0-9.]+)`)

@@ -62,6 +62,10 @@ func (b *bench) series(n int, part func(int) int64) choices {
 
 func (b *bench) keys() choices { return b.series(b.rows, events{rows: b.rows}.key) }
 
+func (b *bench) accounts() choices {
+	return b.series(accounts, func(i int) int64 { return 1000 + int64(i) })
+}
+
 // caches are the two sizes of chunk cache that reads are measured with. The targets are for the default.
 type caches struct{ whole, tenth reading }
 
@@ -101,7 +105,7 @@ func measureReads(b *bench) {
 		}
 	}
 
-	first, byAccount := b.choices([]string{"100"}), b.series(accounts, func(i int) int64 { return 1000 + int64(i) })
+	first, byAccount := b.choices([]string{"100"}), b.accounts()
 	for _, kind := range []struct {
 		name, path string
 		from       func(reading) choices
@@ -119,7 +123,7 @@ func measureReads(b *bench) {
 		report(kind.name+", against the first page", perSecond, taken[0], taken[2], atLeast(kind.least))
 		report(withATenth, perSecond, taken[1], taken[3], noTarget)
 	}
-	report("peak memory after these reads, against the chunk cache", mebibytes, samples{c.whole.peakMemory()}, samples{512 << 20}, noTarget)
+	c.whole.reportMemory()
 }
 
 func measureRefreshing(b *bench) {

@@ -21,11 +21,11 @@ func measureStore(b *bench) {
 		}))
 		return took
 	}, func() float64 {
-		pg.createEvents()
+		pg.sql("DROP TABLE IF EXISTS events", "CHECKPOINT")
 		defer pg.sql("CHECKPOINT") // or its writes would fall in Tideline's turn
-		return pg.timed("COPY events FROM " + file + " BINARY")
+		return pg.timed(bulkLoad(file))
 	})
-	report("storing a backfill, against PostgreSQL's COPY", seconds, taken[0], taken[1], atMost(1))
+	report("storing a backfill, against PostgreSQL's COPY and indexes", seconds, taken[0], taken[1], atMost(0.5))
 	theirs := must(strconv.ParseFloat(pg.sql("SELECT pg_total_relation_size('events')"), 64))
 	report("disk, against PostgreSQL", mebibytes, disk, samples{theirs}, atMost(0.5))
 }
