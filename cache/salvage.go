@@ -51,7 +51,7 @@ func Salvage(dir string, o Options) (result Salvaged, err error) {
 	if err := s.openDatabases(found, result.Kept); err != nil {
 		return result, err
 	}
-	unreadable, err := s.records.Unreadable()
+	unreadable, err := s.records.Unreadable(found.records)
 	if err != nil {
 		return result, err
 	}

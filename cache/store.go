@@ -136,7 +136,7 @@ func (s *Store) start() error {
 	if err := s.openDatabases(found, ""); err != nil {
 		return err
 	}
-	if unreadable, err := s.records.Unreadable(); err != nil {
+	if unreadable, err := s.records.Unreadable(found.records); err != nil {
 		return err
 	} else if len(unreadable) > 0 {
 		return damagedFolder(s.dir, []string{damagedRecord(unreadable[0])})

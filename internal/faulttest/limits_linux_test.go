@@ -18,7 +18,6 @@ func TestInputPastALimitIsRefusedWithinACapOnMemoryAndTime(t *testing.T) {
 	s.setGeneration(stride)
 	p := s.serve()
 	must(t, unix.Prlimit(p.cmd.Process.Pid, unix.RLIMIT_CPU, &unix.Rlimit{Cur: cpuSeconds, Max: cpuSeconds}, nil))
-	must(t, unix.Prlimit(p.cmd.Process.Pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: 4 << 30, Max: 4 << 30}, nil))
 	p.Publish("merged", merged(100))
 
 	define := func(sql string) string { return "primary_key: id\npolicy: full\nbackfill_sql: " + strconv.Quote(sql) }
@@ -71,12 +70,18 @@ func TestInputPastALimitIsRefusedWithinACapOnMemoryAndTime(t *testing.T) {
 
 	p.Call("GET /v1/apis/merged/rows?id=in.("+list(1000, "%d")+")", "").Want(http.StatusOK)
 	p.Publish("wide", define("SELECT 1 AS id, "+list(999, "1 AS c%d")))
-	_, status, _ := strings.Cut(readText(t, "/proc", strconv.Itoa(p.cmd.Process.Pid), "status"), "VmHWM:")
-	peak, err := strconv.Atoi(strings.Fields(status)[0])
-	must(t, err)
+	peak := p.peakMiB()
 	p.stop()
-	used, peak := p.cmd.ProcessState, peak>>10
+	used := p.cmd.ProcessState
 	if t.Logf("all of it took %v of processor time and %d MiB", used.UserTime()+used.SystemTime(), peak); peak > memoryMiB {
 		t.Errorf("the cap is %d MiB", memoryMiB)
 	}
+}
+
+// peakMiB is the most memory that the server's process has had resident.
+func (p *server) peakMiB() int {
+	_, status, _ := strings.Cut(readText(p.t, "/proc", strconv.Itoa(p.cmd.Process.Pid), "status"), "VmHWM:")
+	peak, err := strconv.Atoi(strings.Fields(status)[0])
+	must(p.t, err)
+	return peak >> 10
 }

@@ -41,6 +41,7 @@ func TestMain(m *testing.M) {
 			panic(err)
 		}
 		defer os.RemoveAll(dir)
+		_ = os.Chmod(dir, 0o755) // for the tests that run it as another user
 		binary = filepath.Join(dir, "tideline")
 		if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "tideline/cmd/tideline").CombinedOutput(); err != nil {
 			panic(fmt.Sprintf("building the binary: %v\n%s", err, out))
@@ -79,6 +80,8 @@ type site struct {
 	t         *testing.T
 	dir, data string
 	env       []string
+	user      *syscall.Credential // nil for the test's own
+	openFiles int                 // a hard limit, or 0 for the test's own
 }
 
 func newSite(t *testing.T) *site {
@@ -93,8 +96,14 @@ func (s *site) write(name string, lines ...string) {
 	must(s.t, os.WriteFile(filepath.Join(s.dir, name), []byte(strings.Join(lines, "\n")+"\n"), 0o600))
 }
 
+// command runs the binary under a cap on its memory and processor time, so that a runaway fails its test alone.
 func (s *site) command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, binary, args...)
+	limits := "ulimit -d 4194304 && ulimit -t 300"
+	if s.openFiles > 0 {
+		limits += fmt.Sprint(" && ulimit -n ", s.openFiles)
+	}
+	cmd := exec.CommandContext(ctx, "sh", append([]string{"-c", limits + ` && exec "$0" "$@"`, binary}, args...)...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.user}
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TIDELINE_") })
 	cmd.Dir, cmd.Env = s.dir, slices.Concat(inherited, []string{
 		"TIDELINE_DATA=" + s.data, "TIDELINE_TOKEN=" + adminToken, "TIDELINE_LISTEN=127.0.0.1:0",
@@ -142,7 +151,17 @@ type server struct {
 // serve starts a server, which must come up.
 func (s *site) serve(flags ...string) *server {
 	s.t.Helper()
-	p := &server{t: s.t, ended: make(chan struct{})}
+	p, started := s.tryServe(flags...)
+	if !started {
+		s.t.Fatal("the server did not start")
+	}
+	return p
+}
+
+// tryServe starts a server, and waits until it is up or has ended.
+func (s *site) tryServe(flags ...string) (p *server, started bool) {
+	s.t.Helper()
+	p = &server{t: s.t, ended: make(chan struct{})}
 	p.cmd = s.command(context.Background(), append([]string{"serve", "--log-format=json", "--log-level=debug"}, flags...)...)
 	stderr, err := p.cmd.StderrPipe()
 	must(s.t, err)
@@ -158,11 +177,11 @@ func (s *site) serve(flags ...string) *server {
 	case found := <-url:
 		p.Client = apptest.Connect(s.t, found, adminToken)
 	case <-p.ended:
-		s.t.Fatal("the server did not start")
+		return p, false
 	case <-time.After(patience):
 		s.t.Fatal("the server is still starting")
 	}
-	return p
+	return p, true
 }
 
 func (p *server) follow(stderr io.Reader, url chan<- string) {

@@ -130,7 +130,10 @@ func listTables(dir string, tables []uint64) error {
 }
 
 // Unreadable gives the keys whose values are damaged. Only those in the value log can be.
-func (db *DB) Unreadable() (keys [][]byte, err error) {
+func (db *DB) Unreadable(r *Report) (keys [][]byte, err error) {
+	if len(r.offsets) == 0 {
+		return nil, nil
+	}
 	err = db.Scan(Span{KeysOnly: true}, func(item Item) (bool, error) {
 		if item.Size >= int64(db.profile.inline) {
 			if _, err := db.Read(item.Key, func([]byte) {}); err != nil {
