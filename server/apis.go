@@ -80,7 +80,7 @@ func (s *server) withRows(serve func(*gin.Context, *read.Source) error) handler 
 			return err
 		}
 		defer src.Release()
-		return src.Blame(serve(c, src))
+		return src.WithAPIName(serve(c, src))
 	}
 }
 

@@ -170,7 +170,8 @@ func (r *rowsReply) describe() {
 // setMetaHeaders is for the replies that have no meta in their body.
 func (r *rowsReply) setMetaHeaders() {
 	h := r.c.Writer.Header()
-	version, refreshedAt, coveredThrough := r.query.Version()
+	m := r.query.Meta(r.now)
+	version, refreshedAt, coveredThrough := m.Version, m.RefreshedAt, m.CoveredThrough
 	h.Set("X-Version", strconv.FormatUint(version, 10))
 	h.Set("X-Stale", strconv.FormatBool(r.stale))
 	h.Set("X-Sensitivity", cmp.Or(r.src.Sensitivity, "general"))

@@ -45,13 +45,23 @@ type Options struct {
 // may be reused after the call.
 type Rows func(yield func(table.Row) error) error
 
+// flushAt is how much text Write gathers before it passes it on.
+const flushAt = 64 << 10
+
+// WriterMemory is about the most that Write holds in that format, apart from single large rows.
+func WriterMemory(f Format) int {
+	if f == Parquet {
+		return 4 * rowGroupBytes // the values, the growth of their slices, and the encoded pages
+	}
+	return 2 * flushAt
+}
+
 // Write writes all the rows to w. For Parquet it may call rows twice, and they
 // must be the same both times. After an error the output lacks its ending.
 func Write(w io.Writer, f Format, columns []table.Column, opts Options, rows Rows) error {
 	if f == Parquet {
-		return writeParquet(w, columns, opts.Style, rows)
+		return WriteParquet(w, columns, opts.Style, rows, rows)
 	}
-	const flushAt = 64 << 10
 	e := NewEncoder(f, columns, opts)
 	buffer, first := e.AppendHeader(make([]byte, 0, flushAt+flushAt/4)), true
 	if f == JSON {

@@ -15,7 +15,7 @@ import (
 )
 
 // rowGroupBytes bounds the values that are held before they are written.
-const rowGroupBytes = 16 << 20
+const rowGroupBytes = 5 << 20
 
 // A field is a column, or a part of a nested one. Parquet stores only the leaves,
 // with levels that say how much of the path is present and where a list repeats.
@@ -44,12 +44,14 @@ type parquetWriter struct {
 	held   int
 }
 
-func writeParquet(w io.Writer, columns []table.Column, style table.Style, rows Rows) error {
+// WriteParquet writes rows as a Parquet file. If a column's Parquet type depends on
+// its values, it first reads unsorted, which gives the same rows in any order.
+func WriteParquet(w io.Writer, columns []table.Column, style table.Style, unsorted, rows Rows) error {
 	p := &parquetWriter{style: style}
 	for _, c := range columns {
 		p.fields = append(p.fields, p.newField(&field{name: c.Name, typ: c.Type, present: 1}))
 	}
-	if err := p.survey(rows); err != nil {
+	if err := p.chooseStorages(unsorted); err != nil {
 		return err
 	}
 	out, err := p.open(w)
@@ -105,8 +107,8 @@ func (p *parquetWriter) newField(f *field) *field {
 	return f
 }
 
-// survey reads the rows once to drop each storage that would lose part of a value.
-func (p *parquetWriter) survey(rows Rows) error {
+// chooseStorages reads the rows once to drop each storage that would lose part of a value.
+func (p *parquetWriter) chooseStorages(rows Rows) error {
 	if !slices.ContainsFunc(p.leaves, func(l *leaf) bool { return len(l.choices) > 1 }) {
 		return nil
 	}
@@ -114,18 +116,18 @@ func (p *parquetWriter) survey(rows Rows) error {
 		for _, f := range p.fields {
 			var v table.Value
 			v, r = r.Next()
-			f.survey(v)
+			f.dropLossyStorages(v)
 		}
 		return nil
 	})
 }
 
-func (f *field) survey(v table.Value) {
+func (f *field) dropLossyStorages(v table.Value) {
 	if f.leaf == nil {
 		for i := 0; len(v) > 0; i++ {
 			var part table.Value
 			part, v = table.NextPart(v)
-			f.parts[i%len(f.parts)].survey(part)
+			f.parts[i%len(f.parts)].dropLossyStorages(part)
 		}
 		return
 	}

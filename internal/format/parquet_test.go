@@ -123,7 +123,7 @@ func TestParquetOfNoRowsOrManyRowGroupsIsWhole(t *testing.T) {
 	for query, want := range map[string]string{
 		`SELECT count(DISTINCT s) FROM ` + file + ` WHERE "a.b" = trim(s)::BIGINT`: "4000",
 		`SELECT "a.b" FROM ` + file + ` WHERE f > 2`:                               "7",
-		`SELECT num_row_groups FROM parquet_file_metadata(` + file + `)`:           "3",
+		`SELECT num_row_groups FROM parquet_file_metadata(` + file + `)`:           "8",
 	} {
 		if got := answer(t, db, query); got != want {
 			t.Errorf("%s: got %s, want %s", query, got, want)

@@ -49,10 +49,10 @@ func (b *bound) narrows() bool {
 	return b.listed || b.span.from != nil || !bytes.Equal(b.span.to, nullPart)
 }
 
-// boundsOf wants the filters sorted by column.
+// boundsOf needs the filters sorted by column. A group bounds no column.
 func boundsOf(filters []filter) []bound {
 	var bounds []bound
-	for len(filters) > 0 {
+	for len(filters) > 0 && filters[0].column != groupColumn {
 		n := 1
 		for n < len(filters) && filters[n].column == filters[0].column {
 			n++
@@ -65,7 +65,7 @@ func boundsOf(filters []filter) []bound {
 func boundOf(filters []filter) bound {
 	b := bound{column: filters[0].column, exact: true}
 	t := filters[0].typ
-	if at := slices.IndexFunc(filters, func(f filter) bool { return !f.negated && (f.op == opEq || f.op == opIn || f.op == opIs) }); at >= 0 {
+	if at := slices.IndexFunc(filters, func(f filter) bool { return !f.negated && (f.op == Eq || f.op == In || f.op == Is) }); at >= 0 {
 		b.listed = true
 		for _, v := range filters[at].values {
 			if matchAll(filters, v) {
@@ -79,19 +79,19 @@ func boundOf(filters []filter) bound {
 	}
 	for _, f := range filters {
 		switch {
-		case f.op == opGte:
+		case f.op == Gte:
 			b.span = b.span.startingAt(table.AppendKey(nil, t, f.values[0]))
-		case f.op == opGt:
+		case f.op == Gt:
 			b.span = b.span.startingAt(table.PrefixEnd(table.AppendKey(nil, t, f.values[0])))
-		case f.op == opLt:
+		case f.op == Lt:
 			b.span = b.span.endingAt(table.AppendKey(nil, t, f.values[0]))
-		case f.op == opLte:
+		case f.op == Lte:
 			b.span = b.span.endingAt(table.PrefixEnd(table.AppendKey(nil, t, f.values[0])))
-		case f.op == opLike && !f.negated && len(f.values[0]) > 0:
+		case f.op == Like && !f.negated && len(f.values[0]) > 0:
 			b.span = b.span.within(table.AppendKeyPrefix(nil, f.values[0]))
 			b.exact = b.exact && len(f.values) == 2 && len(f.values[1]) == 0
 		default:
-			b.exact = b.exact && f.op == opIs && f.values[0] == nil
+			b.exact = b.exact && f.op == Is && f.values[0] == nil
 		}
 	}
 	return b

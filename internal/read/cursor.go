@@ -1,14 +1,12 @@
 package read
 
 import (
-	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
 	"hash"
 	"slices"
-	"strings"
 	"time"
 
 	"tideline/internal/fault"
@@ -85,15 +83,15 @@ func fromNanos(n uint64) time.Time {
 	return time.Unix(0, int64(n-1)).UTC()
 }
 
-// name notes the snapshots that are being read. Their number has no limit but a
-// cursor's length does, so those in the middle are left to be found again.
-func (c *cursor) name(all []Snapshot) {
+// setSnapshots records the snapshots that are being read. A cursor must stay short,
+// so it lists only the oldest ones and the newest; the rest are looked up again.
+func (c *cursor) setSnapshots(all []Snapshot) {
 	if c.total, c.named = uint64(len(all)), all; len(all) > namedSnapshots+1 {
 		c.named = append(all[:namedSnapshots:namedSnapshots], all[len(all)-1])
 	}
 }
 
-// snapshots undoes name, given those that are kept now. It reports false if any is lost.
+// snapshots undoes setSnapshots, given those that are kept now. It reports false if any is lost.
 func (c *cursor) snapshots(kept []Snapshot) ([]Snapshot, bool) {
 	if c.total <= namedSnapshots+1 {
 		return c.named, c.total > 0
@@ -114,28 +112,20 @@ type signer struct {
 	sum    [sha256.Size]byte
 }
 
-func (s *Source) signer() *signer {
-	if g, ok := s.signers.Get().(*signer); ok {
-		return g
-	}
-	return &signer{mac: hmac.New(sha256.New, s.Secret)}
-}
+func newSigner(secret []byte) *signer { return &signer{mac: hmac.New(sha256.New, secret)} }
 
-// begin fills the buffer with all that decides which rows come, in what order and with what columns.
-func (g *signer) begin(api string, p *params) {
-	g.buffer = g.buffer[:0]
-	add := func(text string) { g.buffer = append(binary.AppendUvarint(g.buffer, uint64(len(text))), text...) }
-	for _, text := range [...]string{"cursor", api, p.selection, p.order, p.snapshot} {
-		add(text)
+// signerFor gives a signer whose buffer holds what a cursor is tied to: the API,
+// the request's identity and the row filter in force. Put it back after use.
+func (s *Source) signerFor(identity []byte) *signer {
+	g, ok := s.shared().signers.Get().(*signer)
+	if !ok {
+		g = newSigner(s.Secret)
 	}
-	slices.SortFunc(p.conditions, func(a, b condition) int {
-		return cmp.Or(strings.Compare(a.column, b.column), strings.Compare(a.text, b.text))
-	})
-	g.buffer = binary.AppendUvarint(g.buffer, uint64(len(p.conditions)))
-	for _, c := range p.conditions {
-		add(c.column)
-		add(c.text)
+	g.buffer = append(appendText(appendText(g.buffer[:0], "cursor"), s.API), identity...)
+	if s.scope.key != "" {
+		g.buffer = appendText(append(g.buffer, 0), s.scope.key) // no cursor begins with 0
 	}
+	return g
 }
 
 func (g *signer) sign(text []byte) []byte {
@@ -144,10 +134,9 @@ func (g *signer) sign(text []byte) []byte {
 	return g.mac.Sum(g.sum[:0])[:signatureBytes]
 }
 
-func (s *Source) encodeCursor(c *cursor, p *params) string {
-	g := s.signer()
-	defer s.signers.Put(g)
-	g.begin(s.API, p)
+func (s *Source) encodeCursor(c *cursor, identity []byte) string {
+	g := s.signerFor(identity)
+	defer s.shared().signers.Put(g)
 	from := len(g.buffer)
 	g.buffer = c.append(g.buffer)
 	g.buffer = append(g.buffer, g.sign(g.buffer)...)
@@ -156,11 +145,10 @@ func (s *Source) encodeCursor(c *cursor, p *params) string {
 	return string(g.buffer[end:])
 }
 
-func (s *Source) decodeCursor(p *params) (*cursor, error) {
-	g := s.signer()
-	defer s.signers.Put(g)
-	g.begin(s.API, p)
-	data, err := cursorEncoding.DecodeString(p.cursor)
+func (s *Source) decodeCursor(text string, identity []byte) (*cursor, error) {
+	g := s.signerFor(identity)
+	defer s.shared().signers.Put(g)
+	data, err := cursorEncoding.DecodeString(text)
 	if end, c := len(data)-signatureBytes, new(cursor); err == nil && end > 0 {
 		if g.buffer = append(g.buffer, data[:end]...); hmac.Equal(g.sign(g.buffer), data[end:]) && c.parse(data[:end]) {
 			return c, nil

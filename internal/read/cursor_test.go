@@ -43,8 +43,8 @@ func TestACursorKeepsItsVersionOverRebuildAndRestartUntilThatIsCollected(t *test
 	if err != nil {
 		t.Fatal(err)
 	}
-	if version, _, covered := q.Version(); version != 1 || !covered.Equal(s.CoveredThrough) {
-		t.Errorf("the page claims version %d, covered through %s", version, covered)
+	if m := q.Meta(time.Now()); m.Version != 1 || !m.CoveredThrough.Equal(s.CoveredThrough) {
+		t.Errorf("the page claims %+v", m)
 	}
 	q.Close()
 
@@ -102,7 +102,7 @@ func TestACursorFindsManySnapshotsAgainOrKnowsThatItCannot(t *testing.T) {
 		all[i] = Snapshot{ID: uint64(2*i + 1), Version: uint64(i / 2), AsOf: time.Unix(int64(i)*86400, 7).UTC()}
 	}
 	var sent, received cursor
-	sent.name(all[:200])
+	sent.setSnapshots(all[:200])
 	if data := sent.append(nil); !received.parse(data) || len(data) > 1000 {
 		t.Fatalf("a cursor of %d bytes", len(data))
 	}
@@ -127,9 +127,9 @@ func FuzzNoCursorIsAnInternalError(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte, all bool) {
 		p := params{order: "price.desc"}
 		if all {
-			p = params{snapshot: allSnapshots}
+			p = params{Options: Options{Snapshot: allSnapshots}}
 		}
-		query := fmt.Sprintf("order=%s&snapshot=%s&cursor=", p.order, p.snapshot)
+		query := fmt.Sprintf("order=%s&snapshot=%s&cursor=", p.order, p.Snapshot)
 		if _, err := s.Page(query + cursorEncoding.EncodeToString(append(bytes.Clone(data), make([]byte, signatureBytes)...))); !fault.Is(err, fault.BadRequest) {
 			t.Fatalf("without a signature: %v", err)
 		}
@@ -137,7 +137,7 @@ func FuzzNoCursorIsAnInternalError(f *testing.F) {
 		if !c.parse(data) {
 			return
 		}
-		if _, _, err := readPage(t, s.Page, query+s.encodeCursor(&c, &p)); err != nil && !fault.Is(err, fault.CursorExpired) {
+		if _, _, err := readPage(t, s.Page, query+s.encodeCursor(&c, p.appendIdentity(nil))); err != nil && !fault.Is(err, fault.CursorExpired) {
 			t.Fatal(err)
 		}
 	})

@@ -30,7 +30,7 @@ type domain struct {
 
 var domains = []domain{
 	{"n", table.Integer, "BIGINT", []string{"-9223372036854775808", "-256", "-1", "0", "1", "2", "255", "256", "9223372036854775807"}},
-	{"s", table.Text, "VARCHAR", []string{"", "\x01", "a", "a\x01", "a b", "ab", "abab", "b", "B", "é", `a,"`, "a*"}},
+	{"s", table.Text, "VARCHAR", []string{"", "\x01", "a", "a\x01", "a b", "ab", "abab", "b", "B", "é", "É", `a,"`, "a*"}},
 	{"d", table.Decimal, "DECIMAL(10,3)", []string{"-10", "-1.5", "-1.25", "0", "0.001", "1.0", "1.00", "10"}},
 	{"f", table.Double, "DOUBLE", []string{"-Infinity", "-1.5", "-0.0", "0", "0.1", "Infinity", "NaN"}},
 	{"b", table.Boolean, "BOOLEAN", []string{"true", "false"}},
@@ -56,7 +56,11 @@ func (g generator) layout() cache.Layout {
 		l.Key = append(l.Key, idColumn)
 	}
 	for _, d := range domains {
-		l.Columns = append(l.Columns, table.Column{Name: d.name, Type: table.Type{Kind: d.kind}})
+		typ := table.Type{Kind: d.kind}
+		if d.kind == table.Decimal {
+			typ = table.DecimalOf(10, 3)
+		}
+		l.Columns = append(l.Columns, table.Column{Name: d.name, Type: typ})
 	}
 	return l
 }
@@ -96,7 +100,10 @@ func (g generator) filter(d domain) (written, sql string) {
 		written, sql = "in.("+strings.Join(quoted, ",")+")", "IN ("+strings.Join(literals, ",")+")"
 	case op == "like" && d.kind == table.Text:
 		pattern := pick(g, "a*", "a\x01*", "*b", "a*b", "*", "ab", "*a*b*", "ab*ab", "é*", "")
-		written, sql = "like."+pattern, "LIKE '"+strings.ReplaceAll(pattern, "*", "%")+"'"
+		if op = pick(g, "like", "ilike"); op == "ilike" {
+			pattern = pick(g, pattern, strings.ToUpper(pattern))
+		}
+		written, sql = op+"."+pattern, op+" '"+strings.ReplaceAll(pattern, "*", "%")+"'"
 	case op == "like" || op == "is":
 		written, sql = "is.null", "IS NULL"
 	default:
@@ -106,6 +113,29 @@ func (g generator) filter(d domain) (written, sql string) {
 		return "not." + written, "NOT (" + d.name + " " + sql + ")"
 	}
 	return written, d.name + " " + sql
+}
+
+// group draws the value of _or or _and.
+func (g generator) group(word string, depth int) (written, sql string) {
+	var members, clauses []string
+	d := pick(g, domains...)
+	for range 1 + g.IntN(3) {
+		if depth < 3 && g.IntN(4) == 0 {
+			inner, not := pick(g, "and", "or"), pick(g, "", "", "not.")
+			written, sql := g.group(inner, depth+1)
+			members, clauses = append(members, not+inner+written), append(clauses, strings.TrimSuffix(not, ".")+sql)
+			continue
+		}
+		if g.IntN(3) > 0 {
+			d = pick(g, domains...)
+		}
+		written, sql := g.filter(d)
+		if head, found := strings.CutSuffix(written, `a,"`); found {
+			written = head + `"a,\""`
+		}
+		members, clauses = append(members, d.name+"."+written), append(clauses, sql)
+	}
+	return "(" + strings.Join(members, ",") + ")", "(" + strings.Join(clauses, " "+word+" ") + ")"
 }
 
 // query leans toward the columns of the key or of an index, in their order.
@@ -132,10 +162,15 @@ func (g generator) query(l cache.Layout, latest int) (written, sql string) {
 		params.Add(d.name, written)
 		where = append(where, sql)
 	}
+	if g.IntN(3) == 0 {
+		written, sql := g.group("or", 1)
+		params.Add("_or", written)
+		where = append(where, sql)
+	}
 	var terms []string
 	for i, first := 0, g.IntN(filtered+1); i < g.IntN(5); i++ {
-		name, direction := column(first+i).name, pick(g, "asc", "desc")
-		terms, order = append(terms, name+"."+direction), append(order, name+" "+direction+" NULLS LAST")
+		name, direction, nulls := column(first+i).name, pick(g, "asc", "desc"), pick(g, "last", "first")
+		terms, order = append(terms, name+"."+direction+".nulls"+nulls), append(order, name+" "+direction+" NULLS "+nulls)
 	}
 	params.Set("order", strings.Join(terms, ","))
 	for _, at := range l.Key {
@@ -224,6 +259,75 @@ func TestRandomQueriesAgreeWithDuckDBWithAndWithoutIndexes(t *testing.T) {
 					t.Fatalf("seed %d, %s, key %v, indexes %v\n%s\n%s\nwant     %s\npaged    %s\nexported %v %v\ncounted %d, want %d %v",
 						seed, name, tb.Layout.Key, tb.Layout.Indexes, query+limit, statement, want, paged, exported, err, page.Count, count, countErr)
 				}
+			}
+		}
+	}
+}
+
+// aggregate draws a request, and SQL that gives its rows as lines of CSV.
+func (g generator) aggregate() (written, sql string) {
+	groups := [][2]string{
+		{"n", "n"}, {"b", "b"}, {"d", "d"}, {"day", "day"}, {"day.week()", "(day - (isodow(day) - 1)::INT)"},
+		{"t.month()", "make_date(year(t), month(t), 1)"}, {"day.year()", "make_date(year(day), 1, 1)"},
+	}
+	functions := [][2]string{
+		{"count()", "count(*)"}, {"s.count()", "count(s)"}, {"f.count_distinct()", "count(DISTINCT f)"}, {"n.sum()", "sum(n)"},
+		{"d.sum()", "sum(d)"}, {"d.min()", "min(d)"}, {"day.max()", "max(day)"}, {"id.sum()", "sum(id)"},
+	}
+	var selected, outputs, cells, order []string
+	grouped := g.IntN(3)
+	for i := range grouped + 1 + g.IntN(2) {
+		o, name := pick(g, functions...), "o"+strconv.Itoa(i)
+		if i < grouped {
+			o, order = pick(g, groups...), append(order, name+" NULLS LAST")
+		}
+		selected, outputs = append(selected, name+":"+o[0]), append(outputs, o[1]+" AS "+name)
+		cells = append(cells, "coalesce("+name+"::VARCHAR, '')")
+	}
+	params, where := url.Values{"select": {strings.Join(selected, ",")}, "format": {"csv"}, "limit": {"10000"}}, []string{"true"}
+	for range g.IntN(3) {
+		d := pick(g, domains...)
+		name := d.name
+		written, sql := g.filter(d)
+		if g.IntN(2) == 0 {
+			name = "_or"
+			written, sql = g.group("or", 1)
+		}
+		params.Add(name, written)
+		where = append(where, sql)
+	}
+	first := "o" + strconv.Itoa(g.IntN(len(outputs)))
+	direction, nulls := pick(g, "asc", "desc"), pick(g, "first", "last")
+	params.Set("order", first+"."+direction+".nulls"+nulls)
+	order = slices.Insert(order, 0, first+" "+direction+" NULLS "+nulls)
+	return params.Encode(), fmt.Sprintf("SELECT coalesce(string_agg(concat_ws(',', %s) || chr(10), '' ORDER BY %s), '') FROM (SELECT %s FROM t WHERE %s GROUP BY ALL)",
+		strings.Join(cells, ", "), strings.Join(order, ", "), strings.Join(outputs, ", "), strings.Join(where, " AND "))
+}
+
+func TestRandomAggregatesAgreeWithDuckDB(t *testing.T) {
+	db, err := sql.Open("duckdb", "?threads=1")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer db.Close()
+	tb := readtest.New(t, cache.Layout{})
+	for seed := range uint64(3) {
+		g := generator{rand.New(rand.NewPCG(seed, 1))}
+		tb.Layout = g.layout()
+		tb.Layout.Key = []int{idColumn}
+		lines := g.change(tb, nil, 300)
+		tb.Renew()
+		s := loads(tb, nil, lines)
+		load(t, db, [][]string{lines})
+		for range 20 {
+			query, statement := g.aggregate()
+			var want string
+			if err := db.QueryRow(statement).Scan(&want); err != nil {
+				t.Fatalf("%s: %v", statement, err)
+			}
+			body, err := aggregate(t, s, query)
+			if _, got, _ := strings.Cut(body, "\n"); got != want || err != nil {
+				t.Fatalf("seed %d\n%s\n%s\nwant\n%sgot %v\n%s", seed, query, statement, want, err, got)
 			}
 		}
 	}

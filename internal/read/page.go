@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"io"
 	"math"
 	"strconv"
 	"strings"
-	"time"
 
 	"tideline/cache"
 	"tideline/internal/fault"
@@ -31,6 +31,7 @@ type pager struct {
 	yield func(table.Row) error
 	body  []byte
 
+	limit        int // of a page
 	taken, bytes int
 	last         cursor // its key is set only once the page is full
 	more         bool
@@ -50,7 +51,7 @@ func (p *pager) take(it *cache.Iter, key []byte, row table.Row) error {
 		p.bytes += len(row)
 	} else {
 		if it == nil {
-			if p.body = q.shape.encoder.AppendRow(p.body, p.rows.project(q.selection, row)); q.params.format == format.JSON {
+			if p.body = q.shape.encoder.AppendRow(p.body, p.rows.project(q.selection, row)); q.Format() == format.JSON {
 				p.body = append(p.body, ',')
 			}
 		} else if rendered := it.Rendered(q.shape.renderer); rendered != nil {
@@ -59,8 +60,11 @@ func (p *pager) take(it *cache.Iter, key []byte, row table.Row) error {
 			return it.Err()
 		}
 		p.bytes = len(p.body)
+		if err := p.checkMemory(); err != nil {
+			return err
+		}
 	}
-	if p.taken++; q.route == pageRoute && (p.taken == q.params.limit || p.bytes >= pageBytes) {
+	if p.taken++; q.route == pageRoute && (p.taken == p.limit || p.bytes >= pageBytes) {
 		if it != nil {
 			key = it.PrimaryKey()
 		}
@@ -69,39 +73,40 @@ func (p *pager) take(it *cache.Iter, key []byte, row table.Row) error {
 	return nil
 }
 
-// skim leaves a page's last row to take, which notes the cursor.
-func (p *pager) skim(it *cache.Iter) (rows int) {
+// copyRendered stops before a page's last row, because take must record the cursor.
+func (p *pager) copyRendered(it *cache.Iter) (rows int) {
 	if p.last.key != nil {
 		return 0
 	}
-	rendered, rows := it.Skim(p.query.shape.renderer, p.query.params.limit-p.taken-1, pageBytes-len(p.body))
+	rendered, rows := it.Skim(p.query.shape.renderer, p.limit-p.taken-1, min(pageBytes, cmp.Or(p.query.memoryLimit, pageBytes))-len(p.body))
 	p.body, p.taken = append(p.body, rendered...), p.taken+rows
 	return rows
 }
 
 func (p *pager) fill(ctx context.Context, q *Query) (page Page, err error) {
-	p.scan = scan{ctx: ctx, query: q, sink: p, wanted: q.params.limit + 1} // one more shows that there is a next page
+	p.limit = cmp.Or(q.options.Limit, DefaultLimit)
+	p.scan = scan{ctx: ctx, query: q, sink: p, wanted: p.limit + 1} // one more shows that there is a next page
 	p.rendering = p.yield == nil && q.shape.renderer != nil
 	if q.route == exportRoute {
-		p.wanted, p.bulk = cmp.Or(q.params.limit, math.MaxInt), true
+		p.wanted, p.bulk = cmp.Or(q.options.Limit, math.MaxInt), true
 	}
 	if err := p.run(); err != nil {
 		return page, err
 	}
 	if p.more {
 		c := &p.last
-		c.table, c.version = uint64(q.source.Version.Table()), q.stamp.version
+		c.table, c.version = q.source.tableID(), q.stamp.version
 		c.refreshedAt, c.coveredThrough = q.stamp.refreshedAt, q.stamp.coveredThrough
 		if q.view.united {
 			all := make([]Snapshot, len(q.view.layouts))
 			for i, l := range q.view.layouts {
 				all[i] = l.snapshot
 			}
-			c.name(all)
+			c.setSnapshots(all)
 		}
-		page.Next = q.source.encodeCursor(c, &q.params)
+		page.Next = q.source.encodeCursor(c, q.identity)
 	}
-	if page.Counted = q.params.count; page.Counted {
+	if page.Counted = q.options.Count; page.Counted {
 		if page.Count = int64(p.taken); p.more || q.cursor != nil {
 			page.Count, err = p.countRows()
 		}
@@ -116,9 +121,27 @@ func (q *Query) Read(ctx context.Context, yield func(table.Row) error) (Page, er
 	return p.fill(ctx, q)
 }
 
+// WriteExport writes the rows of a query from Source.Export as a file in its format.
+func (q *Query) WriteExport(ctx context.Context, w io.Writer) error {
+	rowsOf := func(q *Query) format.Rows {
+		return func(yield func(table.Row) error) error {
+			_, err := q.Read(ctx, yield)
+			return err
+		}
+	}
+	if q.Format() != format.Parquet {
+		return format.Write(w, q.Format(), q.Columns(), q.Options(), rowsOf(q))
+	}
+	unsorted := *q
+	if q.options.Limit == 0 { // with a limit, the order decides which rows there are
+		unsorted.order = nil
+	}
+	return format.WriteParquet(w, q.Columns(), q.Options().Style, rowsOf(&unsorted), rowsOf(q))
+}
+
 // AppendPage adds the whole body of the reply to a query from Source.Page.
 func (q *Query) AppendPage(ctx context.Context, dst []byte, stale bool) ([]byte, Page, error) {
-	enveloped := q.params.format == format.JSON
+	enveloped := q.Format() == format.JSON
 	p := &pager{body: q.shape.encoder.AppendHeader(dst)}
 	if enveloped {
 		p.body = append(p.body, `{"data":[`...)
@@ -154,13 +177,13 @@ func (q *Query) AppendRow(dst []byte, key []string, stale bool) ([]byte, error) 
 	var buffer [64]byte
 	encoded := buffer[:0]
 	for i, at := range l.key {
-		v, err := q.reader(l.columns[at]).value(key[i])
+		v, err := q.parseValue(l.columns[at], key[i])
 		if err != nil {
 			return dst, err
 		}
 		encoded = table.AppendKey(encoded, l.columns[at].Type, v)
 	}
-	enveloped := q.params.format == format.JSON
+	enveloped := q.Format() == format.JSON
 	if dst = q.shape.encoder.AppendHeader(dst); enveloped {
 		dst = append(dst, `{"data":`...)
 	}
@@ -181,11 +204,11 @@ func (q *Query) AppendRow(dst []byte, key []string, stale bool) ([]byte, error) 
 func withoutComma(body []byte) []byte { return bytes.TrimSuffix(body, []byte{','}) }
 
 func (q *Query) appendByKey(dst []byte, v *cache.Version, key []byte) (out []byte, found bool, err error) {
-	if q.shape.renderer != nil {
+	if q.shape.renderer != nil && len(q.filters) == 0 {
 		return v.AppendRendered(dst, key, q.shape.renderer)
 	}
 	entry, found, err := v.Get(key)
-	if err != nil || !found || entry.Hidden {
+	if err != nil || !found || entry.Hidden || !passes(q.filters, entry.Row) {
 		return dst, false, err
 	}
 	var rows rowMaker
@@ -202,35 +225,9 @@ func (q *Query) keyPattern(l *layout) string {
 
 // appendMeta adds the envelope's meta, and leaves it open.
 func (q *Query) appendMeta(dst []byte, stale bool) []byte {
-	if q.shape.meta != nil {
-		dst = append(dst, q.shape.meta...)
-	} else {
-		dst = q.source.appendMeta(dst, q.shape.columns, q.stamp)
+	m := q.source.meta(q.stamp, stale)
+	if q.shape.meta == nil {
+		return m.appendVarying(m.appendFixed(dst, q.shape.columns))
 	}
-	return strconv.AppendBool(append(dst, `,"stale":`...), stale)
-}
-
-func (s *Source) appendMeta(dst []byte, columns []table.Column, at stamp) []byte {
-	dst = append(dst, `,"meta":{"columns":[`...)
-	for i, c := range columns {
-		if i > 0 {
-			dst = append(dst, ',')
-		}
-		dst = table.AppendJSONString(append(dst, `{"name":`...), []byte(c.Name))
-		dst = append(append(append(dst, `,"type":"`...), c.Type.Kind...), `"}`...)
-	}
-	dst = strconv.AppendUint(append(dst, `],"version":`...), at.version, 10)
-	if at.snapshot != 0 {
-		dst = strconv.AppendUint(append(dst, `,"snapshot":`...), at.snapshot, 10)
-	}
-	dst = appendTime(append(dst, `,"refreshed_at":`...), at.refreshedAt)
-	dst = appendTime(append(dst, `,"covered_through":`...), at.coveredThrough)
-	return table.AppendJSONString(append(dst, `,"sensitivity":`...), []byte(cmp.Or(s.Sensitivity, "general")))
-}
-
-func appendTime(dst []byte, t time.Time) []byte {
-	if t.IsZero() {
-		return append(dst, "null"...)
-	}
-	return append(t.UTC().AppendFormat(append(dst, '"'), time.RFC3339Nano), '"')
+	return m.appendVarying(append(dst, q.shape.meta...))
 }

@@ -1,6 +1,8 @@
 package read
 
 import (
+	"cmp"
+	"encoding/binary"
 	"fmt"
 	"net/url"
 	"slices"
@@ -12,20 +14,13 @@ import (
 	"tideline/internal/format"
 )
 
-// The limits on a request.
-const (
-	DefaultLimit = 100
-	MaxLimit     = 10_000
-	maxInValues  = 1000
-	maxFilters   = 1000
-)
-
 // A route is a way to read rows. Each takes its own parameters.
 type route struct {
 	name       string
 	parameters []string
 	formats    []format.Format // the first is the default
 	filters    bool
+	maxLimit   int // 0 for none
 }
 
 var (
@@ -34,6 +29,7 @@ var (
 		parameters: []string{"select", "order", "limit", "cursor", "count", "format", "snapshot", "ints", "_raw"},
 		formats:    []format.Format{format.JSON, format.CSV, format.NDJSON},
 		filters:    true,
+		maxLimit:   MaxLimit,
 	}
 	rowRoute = &route{
 		name:       "one row",
@@ -46,7 +42,39 @@ var (
 		formats:    []format.Format{format.CSV, format.NDJSON, format.Parquet},
 		filters:    true,
 	}
+	aggregateRoute = &route{
+		name:       "an aggregate",
+		parameters: exportRoute.parameters,
+		formats:    pageRoute.formats,
+		filters:    true,
+		maxLimit:   MaxLimit,
+	}
 )
+
+// check refuses the options of a typed request that a query string could not give.
+func (r *route) check(o Options) error {
+	switch {
+	case o.Limit < 0 || (r.maxLimit > 0 && o.Limit > r.maxLimit):
+		return badOption("limit", strconv.Itoa(o.Limit), r.limits())
+	case o.Format != "" && !slices.Contains(r.formats, o.Format):
+		return badOption("format", string(o.Format), r.formatNames())
+	}
+	return nil
+}
+
+func (r *route) limits() string {
+	switch r {
+	case pageRoute:
+		return "a whole number from 1 to 10000; follow meta.next or use /export for more rows"
+	case aggregateRoute:
+		return "a whole number from 1 to 10000"
+	}
+	return "a whole number from 1"
+}
+
+func (r *route) formatNames() string {
+	return fmt.Sprintf("%s, %s or %s for %s", r.formats[0], r.formats[1], r.formats[2], r.name)
+}
 
 // FilterParameter is the name under which a column is filtered.
 func FilterParameter(column string) string {
@@ -56,37 +84,38 @@ func FilterParameter(column string) string {
 	return column
 }
 
-const wherePrefix = "where."
+const (
+	wherePrefix = "where."
+	// cacheBuster is a parameter that is ignored. jQuery and others add it to defeat caches.
+	cacheBuster = "_"
+)
 
-// reserved reports whether the name is, or may become, a parameter's. The two
+// reserved reports whether the name is a parameter's, or may become one. The two
 // columns that Tideline adds never will.
 func reserved(name string) bool {
 	return slices.Contains(pageRoute.parameters, name) || (strings.HasPrefix(name, "_") && name != "_id" && name != snapshotColumn)
 }
 
-// params is a query string taken apart, before any column is known.
+// params is a query string split into its parameters. The ones that name columns
+// stay as text until the columns are known, since a name may hold dots and commas.
 type params struct {
-	conditions  []condition
-	selection   string
-	order       string
-	cursor      string
-	snapshot    string
-	format      format.Format
-	limit       int // 0 if not given
-	count       bool
-	intsAsWords bool
-	raw         bool
+	Options
+	filters   []filterParam
+	selection string
+	order     string
 }
 
-// A condition is a filter as it was written.
-type condition struct{ column, text string }
+// A filterParam is a filter as it was written.
+type filterParam struct {
+	name, text string
+	explicit   bool // it had the prefix "where.", so name is a column's
+}
 
 func (p *params) parse(query string, r *route) error {
-	p.format = r.formats[0]
 	var seen uint
 	for query != "" {
 		var pair string
-		if pair, query, _ = strings.Cut(query, "&"); pair == "" {
+		if pair, query, _ = strings.Cut(query, "&"); pair == "" || pair == cacheBuster || strings.HasPrefix(pair, cacheBuster+"=") {
 			continue
 		}
 		name, value, err := decodePair(pair)
@@ -95,8 +124,9 @@ func (p *params) parse(query string, r *route) error {
 		}
 		at := slices.Index(r.parameters, name)
 		switch {
+		case name == cacheBuster:
 		case at < 0:
-			err = p.addCondition(name, value, r)
+			err = p.addFilter(name, value, r)
 		case seen&(1<<at) != 0:
 			err = badParameter(name, "%s is given twice", name).WithHint("Give it once; a list is separated by commas.")
 		default:
@@ -121,60 +151,86 @@ func decodePair(pair string) (name, value string, err error) {
 	return name, value, nil
 }
 
-func (p *params) addCondition(name, value string, r *route) error {
+func (p *params) addFilter(name, value string, r *route) error {
 	column, explicit := strings.CutPrefix(name, wherePrefix)
 	switch {
 	case !r.filters:
 		return badParameter(name, "%s takes no parameter %q", r.name, short(name)).
 			WithHint("It takes %s. To filter, ask for /rows without a key.", strings.Join(r.parameters, ", "))
-	case !explicit && reserved(name):
+	case !explicit && reserved(name) && name != "_or" && name != "_and":
 		return badParameter(name, "%s takes no parameter %q", r.name, short(name)).
-			WithHint("It takes %s. To filter on a column of that name, write where.%s=.", strings.Join(r.parameters, ", "), short(name))
-	case len(p.conditions) == maxFilters:
-		return badParameter(name, "a request may have %d filters at most", maxFilters).WithHint("Put many values in one list: not.in.(a,b).")
+			WithHint("It takes %s, _or. To filter on a column of that name, write where.%s=.", strings.Join(r.parameters, ", "), short(name))
+	case len(p.filters) == maxConditions:
+		return tooManyConditions(name)
 	}
-	p.conditions = append(p.conditions, condition{column, value})
+	p.filters = append(p.filters, filterParam{column, value, explicit})
 	return nil
+}
+
+func tooManyConditions(parameter string) error {
+	return badParameter(parameter, "a request may have %d filters at most", maxConditions).WithHint("Put many values in one list: not.in.(a,b).")
 }
 
 func (p *params) set(name, value string, r *route) error {
 	var err error
-	expected := "true or false"
-	valid := true
 	switch name {
 	case "select":
 		p.selection = value
 	case "order":
 		p.order = value
 	case "cursor":
-		p.cursor = value
+		p.Cursor = value
 	case "snapshot":
-		p.snapshot = value
+		p.Snapshot = value
 	case "limit":
-		p.limit, err = strconv.Atoi(value)
-		if valid, expected = p.limit > 0, "a whole number from 1"; r == pageRoute {
-			valid, expected = valid && p.limit <= MaxLimit, "a whole number from 1 to 10000; follow meta.next or use /export for more rows"
+		p.Limit, err = strconv.Atoi(value)
+		if err != nil || p.Limit < 1 || (r.maxLimit > 0 && p.Limit > r.maxLimit) {
+			return badOption(name, value, r.limits())
 		}
 	case "count":
-		p.count, err = strconv.ParseBool(value)
+		p.Count, err = strconv.ParseBool(value)
 	case "_raw":
-		p.raw, err = strconv.ParseBool(value)
+		p.Raw, err = strconv.ParseBool(value)
 	case "ints":
-		p.intsAsWords = value == "string"
-		valid, expected = p.intsAsWords || value == "number", "string or number"
+		p.IntsAsStrings = value == "string"
+		if !p.IntsAsStrings && value != "number" {
+			return badOption(name, value, "string or number")
+		}
 	case "format":
-		p.format = format.Format(value)
-		if valid = slices.Contains(r.formats, p.format); !valid {
-			expected = fmt.Sprintf("%s, %s or %s for %s", r.formats[0], r.formats[1], r.formats[2], r.name)
+		p.Format = format.Format(value)
+		if !slices.Contains(r.formats, p.Format) {
+			return badOption(name, value, r.formatNames())
 		}
 	}
-	if valid && err == nil {
-		return nil
+	if err != nil {
+		return badOption(name, value, "true or false")
 	}
+	return nil
+}
+
+func badOption(name, value, expected string) error {
 	return badParameter(name, "%s cannot be %q", name, short(value)).WithHint("Give %s.%s", expected, filterHint(name, value))
 }
 
-// filterHint helps one who meant to filter on a column that has a parameter's name.
+// appendIdentity is Request.appendIdentity for a query string, whose filters may come in any order.
+func (p *params) appendIdentity(dst []byte) []byte {
+	dst = appendText(appendText(appendText(dst, p.selection), p.order), p.Snapshot)
+	slices.SortFunc(p.filters, func(a, b filterParam) int {
+		return cmp.Or(strings.Compare(a.name, b.name), strings.Compare(a.text, b.text))
+	})
+	dst = binary.AppendUvarint(dst, uint64(len(p.filters)))
+	for _, f := range p.filters {
+		dst = appendText(appendText(dst, f.name), f.text)
+	}
+	return dst
+}
+
+// appendText adds text after its length, so that no two lists of texts give the same bytes.
+func appendText(dst []byte, text string) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
+}
+
+// filterHint is for a caller who meant to filter on a column that has a parameter's name.
 func filterHint(name, value string) string {
 	word, _, dotted := strings.Cut(strings.TrimPrefix(value, "not."), ".")
 	if _, known := operators[word]; !dotted || !known {
@@ -200,7 +256,7 @@ func short(text string) string {
 	return text[:end] + "…"
 }
 
-// An item is one entry of a list.
+// An item is one entry of a comma-separated list.
 type item struct {
 	text   string
 	quoted bool
@@ -208,23 +264,33 @@ type item struct {
 }
 
 // nextItem splits off a list's first item, and reports whether a comma follows it.
-// Within double quotes, a quote is \" or "" and a backslash is \\.
 func nextItem(list string) (first item, rest string, more, closed bool) {
-	body, quoted := strings.CutPrefix(strings.TrimLeft(list, " "), `"`)
-	if !quoted {
+	first.text, rest, first.quoted, closed = cutQuoted(list)
+	if !first.quoted {
 		first.text, rest, more = strings.Cut(list, ",")
 		return first, rest, more, true
 	}
-	var text strings.Builder
-	for i := 0; i < len(body); i++ {
-		b := body[i]
-		if i+1 < len(body) && ((b == '\\' && body[i+1] == '\\') || ((b == '\\' || b == '"') && body[i+1] == '"')) {
-			i++
-		} else if b == '"' {
-			first.tail, rest, more = strings.Cut(body[i+1:], ",")
-			return item{text.String(), true, strings.TrimSpace(first.tail)}, rest, more, true
-		}
-		text.WriteByte(body[i])
+	first.tail, rest, more = strings.Cut(rest, ",")
+	first.tail = strings.TrimSpace(first.tail)
+	return first, rest, more, closed
+}
+
+// cutQuoted splits off text in double quotes, if that comes first after any spaces.
+// Within them, a quote is \" or "" and a backslash is \\.
+func cutQuoted(list string) (text, rest string, quoted, closed bool) {
+	body, quoted := strings.CutPrefix(strings.TrimLeft(list, " "), `"`)
+	if !quoted {
+		return "", list, false, false
 	}
-	return first, "", false, false
+	var unquoted strings.Builder
+	for i := 0; i < len(body); i++ {
+		switch {
+		case strings.HasPrefix(body[i:], `\\`), strings.HasPrefix(body[i:], `\"`), strings.HasPrefix(body[i:], `""`):
+			i++
+		case body[i] == '"':
+			return unquoted.String(), body[i+1:], true, true
+		}
+		unquoted.WriteByte(body[i])
+	}
+	return "", "", true, false
 }

@@ -12,6 +12,7 @@ import (
 type term struct {
 	column     int
 	descending bool
+	nullsFirst bool
 }
 
 // A plan reads ranges of one map, each in as much of the wanted order as the map can give.
@@ -21,8 +22,9 @@ type plan struct {
 	prefixes [][]byte
 	depth    int
 	next     span     // bounds the part that follows a prefix
-	ranged   bool     // next leaves out much
-	residual []filter // those that the ranges do not settle
+	ranged   bool     // next is a real range, not just "not NULL"
+	residual []filter // those that each row must still be tested against
+	tests    int      // how many tests residual makes
 
 	// steps are the map's columns after the prefix, with the direction to read each in.
 	steps []term
@@ -50,27 +52,37 @@ type planner struct {
 	filters []filter
 	bounds  []bound
 	terms   []term
+	// onSnapshot are the filters on _snapshot, which choose whole versions.
+	onSnapshot []filter
 }
 
-// choose gives the plan that reads least. If that one must sort, and another need
-// not, it gives the other as a rival: which is quicker depends on the rows.
-func (pl *planner) choose() (best, rival *plan) {
+func (q *Query) plannerFor(l *layout) planner {
+	n := 0
+	for q.view.united && n < len(q.filters) && q.filters[n].column == 0 {
+		n++
+	}
+	return planner{layout: l, onSnapshot: q.filters[:n], filters: q.filters[n:], bounds: boundsOf(q.filters[n:]), terms: l.terms(q.order)}
+}
+
+// choose gives the plan that reads the fewest rows. If that plan must sort and
+// another need not, it also gives the other: which is quicker depends on the data.
+func (pl *planner) choose() (best, ordered *plan) {
 	for i := range pl.layout.maps {
 		p := pl.planOn(&pl.layout.maps[i])
 		if best == nil || cmp.Or(p.compareRanges(best), p.compareOrder(best), prefer(p.covering, best.covering)) > 0 {
 			best = p
 		}
-		if rival == nil || cmp.Or(p.compareOrder(rival), p.compareRanges(rival), prefer(p.covering, rival.covering)) > 0 {
-			rival = p
+		if ordered == nil || cmp.Or(p.compareOrder(ordered), p.compareRanges(ordered), prefer(p.covering, ordered.covering)) > 0 {
+			ordered = p
 		}
 		if len(pl.bounds) == 0 && p.sorted && p.covering {
 			break
 		}
 	}
-	if rival.compareOrder(best) <= 0 || len(rival.steps) == 0 {
+	if ordered.compareOrder(best) <= 0 || len(ordered.steps) == 0 {
 		return best, nil
 	}
-	return best, rival
+	return best, ordered
 }
 
 func prefer(a, b bool) int {
@@ -171,6 +183,7 @@ func extend(prefixes, points [][]byte) ([][]byte, bool) {
 
 func (pl *planner) setSteps(p *plan) {
 	p.sorted, p.taken = true, make([]int, 0, len(pl.terms))
+	p.tests = countTests(p.residual)
 	p.needsFilters = slices.ContainsFunc(p.residual, func(f filter) bool { return pl.single(f.column) })
 	for _, t := range pl.terms {
 		before := len(p.steps)
@@ -185,17 +198,18 @@ func (pl *planner) setSteps(p *plan) {
 				break
 			}
 			for _, column := range p.columns[p.depth+before : at+1] {
-				p.steps = append(p.steps, term{column, t.descending})
+				p.steps = append(p.steps, term{column, t.descending, t.nullsFirst})
 			}
 		}
 		p.taken = append(p.taken, before)
 	}
 	for i, s := range p.steps {
-		if s.descending {
+		// A map has NULLs last, so they come first when it is read backward. A key column has none.
+		nullable := !slices.Contains(pl.layout.key, s.column)
+		if s.descending || (nullable && s.nullsFirst) {
 			p.forwardFrom = i + 1
 		}
-		// Backward, NULL would come first; a key column has none.
-		if !s.descending || !slices.Contains(pl.layout.key, s.column) {
+		if !s.descending || (nullable && !s.nullsFirst) {
 			p.backwardFrom = i + 1
 		}
 	}
@@ -213,7 +227,7 @@ func (p *plan) span(prefix []byte) span {
 	return s
 }
 
-// A position is where a walk of a range takes up: at or past the rows whose first steps have these parts.
+// A position is where a walk of a range resumes: at or past the rows whose first steps have these parts.
 type position struct {
 	parts []byte
 	past  bool
@@ -233,7 +247,10 @@ func (p *plan) resume(prefix []byte, columns []table.Column, terms []term, after
 		own = own[:table.PartSize(own)]
 		last := table.AppendKey(nil, columns[t.column].Type, after.At(t.column))
 		if c := bytes.Compare(own, last); c != 0 {
-			flipped := t.descending && !bytes.Equal(own, nullPart) && !bytes.Equal(last, nullPart)
+			flipped := t.descending
+			if bytes.Equal(own, nullPart) || bytes.Equal(last, nullPart) {
+				flipped = t.nullsFirst
+			}
 			steps, past = before, (c < 0) != flipped
 			break
 		}

@@ -67,24 +67,38 @@ func readAll(t testing.TB, s *Source, query string) string {
 func TestFiltersAndNamesAreReadAsTheyAreWritten(t *testing.T) {
 	_, s := items(t)
 	for query, want := range map[string]string{
-		`tag=in.(x%25,"y,\"z\"")`:       "2 4",
-		`tag=in.("y,""z""", "")`:        "2 5",
-		`tag=in.()`:                     "",
-		`tag=not.in.()`:                 "1 2 3 4 5",
-		`id=in.(5, 1,1)`:                "1 5",
-		`tag=eq.`:                       "5",
-		`tag=like.x\*`:                  "1",
-		`tag=like.*%25`:                 "4",
-		`tag=like.x_`:                   "",
-		`price=eq.0`:                    "4",
-		`price=gt.Infinity`:             "5",
-		`where.order=not.is.true`:       "2 3",
-		`where.shop=eq.b&PRICE=lt.1`:    "4",
-		`path=eq.[1,2]`:                 "1",
-		`path=in.([1,2], [],"[3]")`:     "1 2 4",
-		`a,b=gt.2026-01-01`:             "2",
-		`order="a,b".desc,+id.DESC`:     "2 4 1 5 3",
-		`order=order,price.desc,order&`: "2 5 1 4 3",
+		`tag=in.(x%25,"y,\"z\"")`:        "2 4",
+		`tag=in.("y,""z""", "")`:         "2 5",
+		`tag=in.()`:                      "",
+		`tag=not.in.()`:                  "1 2 3 4 5",
+		`id=in.(5, 1,1)`:                 "1 5",
+		`tag=eq.`:                        "5",
+		`tag=like.x\*`:                   "1",
+		`tag=like.*%25`:                  "4",
+		`tag=like.x_`:                    "",
+		`price=eq.0`:                     "4",
+		`price=gt.Infinity`:              "5",
+		`where.order=not.is.true`:        "2 3",
+		`where.shop=eq.b&PRICE=lt.1`:     "4",
+		`path=eq.[1,2]`:                  "1",
+		`path=in.([1,2], [],"[3]")`:      "1 2 4",
+		`a,b=gt.2026-01-01`:              "2",
+		`order="a,b".desc,+id.DESC`:      "2 4 1 5 3",
+		`order=order,price.desc,order&`:  "2 5 1 4 3",
+		`tag=ilike.X*`:                   "1 4",
+		`tag=not.ilike.*Z"`:              "1 4 5",
+		`order=price.nullsfirst&_=1&_=2`: "2 4 3 1 5",
+		`order="a,b".desc.NullsFirst`:    "3 5 2 1 4",
+		`order=price.desc.nullslast`:     "5 1 3 4 2",
+
+		`_or=(id.eq.1, price.is.null,and(id.gt.3,id.lt.5))`: "1 2 4",
+		`or=(tag.eq."y,\"z\"",tag.in.(x%25,""))`:            "2 4 5",
+		`_or=("a,b".eq.2026-01-02,path.eq.[1,2])`:           "1 2",
+		`_or=(path.in.([1,2],[]),tag.eq.f(x,y))`:            "1 4",
+		`_or=(id.lt.3,id.gt.4)&_or=(id.eq.2,shop.not.eq.a)`: "2 5",
+		`not.or=(price.gt.6,id.eq.3)`:                       "4",
+		`_and=(id.gt.1,not.and(shop.eq.b,id.eq.4))`:         "2 3 5",
+		`_or=(id.in.(),tag.eq.)`:                            "5",
 	} {
 		if got := readAll(t, s, "select=id&limit=2&"+query); got != want {
 			t.Errorf("%s: got %q, want %q", query, got, want)
@@ -111,6 +125,18 @@ func TestABadRequestIsNamedAndItsRemedyGiven(t *testing.T) {
 		{"order=eq.true", fault.UnknownColumn, "order", "where.order=eq.true"},
 		{"order=price.down", fault.BadRequest, "order", "price.desc"},
 		{`order="price`, fault.BadRequest, "order", "not closed"},
+		{"order=price.nullsfirst.desc", fault.BadRequest, "order", ".nullsfirst"},
+		{"_or=(id.eq.1,prise.eq.1)", fault.UnknownColumn, "_or", `"price"`},
+		{"_or=(id.eq.one)", fault.BadValue, "id", `"one"`},
+		{"_or=id.eq.1,id.eq.2", fault.BadRequest, "_or", "opening parenthesis"},
+		{"_or=()", fault.BadRequest, "_or", "a condition"},
+		{"or=(id.equals.1)", fault.BadRequest, "or", "operators are"},
+		{"_or=(id.eq.1", fault.BadRequest, "_or", "closing parenthesis"},
+		{"_or=(id.eq.1))", fault.BadRequest, "_or", "nothing after"},
+		{`_or=(tag.eq."a)`, fault.BadRequest, "_or", "closing quote"},
+		{"_or=(" + strings.Repeat("and(", 8) + "id.eq.1" + strings.Repeat(")", 9), fault.BadRequest, "_or", "8 deep"},
+		{"_or=(id.eq.1" + strings.Repeat(",id.eq.1", 1000) + ")", fault.BadRequest, "_or", "1000 filters"},
+		{"id=ilike.1*", fault.BadValue, "id", "text"},
 		{"price=5", fault.BadRequest, "price", "price=eq.VALUE"},
 		{"price=not.not.eq.5", fault.BadRequest, "price", "operator"},
 		{"price=eq.cheap", fault.BadValue, "price", `"cheap"`},
@@ -144,6 +170,40 @@ func TestABadRequestIsNamedAndItsRemedyGiven(t *testing.T) {
 	}
 }
 
+func TestATypedRequestReadsAndPagesAsItsQueryStringDoes(t *testing.T) {
+	_, s := items(t)
+	r := Request{
+		Where: []Condition{{Op: Or, Group: []Condition{
+			{Column: "tag", Op: In, Values: []string{`y,"z"`, "x*"}}, {Column: "shop", Not: true, Values: []string{"a"}},
+		}}},
+		Select: []string{"id"}, Order: []Order{{Column: "price", Descending: true, NullsFirst: true}}, Options: Options{Limit: 3},
+	}
+	typed := func(string) (*Query, error) { return s.PageOf(r) }
+	first, page, err := readPage(t, typed, "")
+	r.Cursor = page.Next
+	second, _, _ := readPage(t, typed, "")
+	if got := strings.Join(append(first, second...), " "); err != nil || got != "2 5 1 4" {
+		t.Errorf("got %s, %v", got, err)
+	}
+	r.Order = nil
+	if _, err := s.PageOf(r); !fault.Is(err, fault.BadRequest) {
+		t.Errorf("the cursor served another order: %v", err)
+	}
+	if _, err := s.PageOf(Request{Options: Options{Limit: MaxLimit + 1}}); !fault.Is(err, fault.BadRequest) {
+		t.Errorf("a limit past the maximum: %v", err)
+	}
+}
+
+func TestAColumnNamedOrKeepsItsFilter(t *testing.T) {
+	tb := readtest.New(t, cache.Layout{Columns: readtest.Columns("or:integer", "a.b:integer", "_or:integer"), Key: []int{0}})
+	s := sourceOf(tb, tb.Publish(tb.Rows("1|1|1", "2|2|2", "3|3|3")...))
+	for query, want := range map[string]string{"or=eq.2": "2", "where._or=eq.3": "3", "_or=(or.eq.1,a.b.eq.3)": "1 3"} {
+		if got := readAll(t, s, "select=or&"+query); got != want {
+			t.Errorf("%s: got %s", query, got)
+		}
+	}
+}
+
 func TestTimesInFiltersAreOfTheAPIsZone(t *testing.T) {
 	tb := readtest.New(t, cache.Layout{Columns: readtest.Columns("at:timestamptz"), Key: []int{0}})
 	s := sourceOf(tb, tb.Publish(tb.Rows("2026-01-08T22:59:59Z", "2026-01-08T23:00:00Z")...))
@@ -160,6 +220,7 @@ func FuzzNoQueryIsAnInternalError(f *testing.F) {
 	for _, seed := range []string{
 		`tag=in.(x,"y,\"z\"")&order=price.desc,id`, "tag=not.like.x*\\*&count=true&limit=1", `path=in.([1],[2])&select="a,b"`,
 		"shop=eq.a&id=gt.1&id=lte.3&ints=string", "where.order=is.true&snapshot=2026-01-01", "price=not.is.null&cursor=AQ",
+		`_or=(id.in.(1,2),not.and(tag.ilike."a,*",path.eq.[1]),"a,b".is.null)&order=price.desc.nullsfirst`,
 	} {
 		f.Add(seed)
 	}
@@ -183,18 +244,23 @@ func FuzzAnyTextCanBeFoundByEachFilter(f *testing.F) {
 	for _, seed := range []string{"", `a"b\`, "a,b)", " *", "\x00\x01\xff", "not.eq."} {
 		f.Add(seed)
 	}
-	r := reader{column: readtest.Columns("s:text")[0]}
+	_, s := items(f)
 	f.Fuzz(func(t *testing.T, text string) {
 		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(text)
 		literal := strings.NewReplacer(`\`, `\\`, `*`, `\*`).Replace(text)
-		for _, written := range []string{"eq." + text, fmt.Sprintf(`in.(other,"%s")`, quoted), "like." + literal} {
-			var p params
-			if err := p.parse("s="+url.QueryEscape(written), pageRoute); err != nil {
-				t.Fatal(err)
+		inGroup := func(test string) string { return "_or=" + url.QueryEscape("(id.eq.0,tag."+test+")") }
+		list := fmt.Sprintf(`in.(other,"%s")`, quoted)
+		for _, query := range []string{
+			"tag=" + url.QueryEscape("eq."+text), "tag=" + url.QueryEscape(list), "tag=" + url.QueryEscape("like."+literal),
+			"tag=" + url.QueryEscape("ilike."+literal), inGroup(`eq."` + quoted + `"`), inGroup(list),
+		} {
+			q, err := s.Page(query)
+			if err != nil {
+				t.Fatalf("%s: %v", query, err)
 			}
-			f, err := r.filter(0, p.conditions[0].text)
-			if err != nil || !f.match(table.AppendString(nil, text)) || f.match(table.AppendString(nil, text+"!")) {
-				t.Fatalf("%q: %v", written, err)
+			row := func(tag string) table.Row { return table.RowOf(nil, nil, nil, table.AppendString(nil, tag)) }
+			if !passes(q.filters, row(text)) || passes(q.filters, row(text+"!")) {
+				t.Fatalf("%s does not find just %q", query, text)
 			}
 		}
 	})

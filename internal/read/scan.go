@@ -18,11 +18,9 @@ import (
 
 const (
 	defaultScanLimit = 10 * time.Second
-	// workBetweenChecks is about how many bytes are looked at between looks at the clock.
+	// workBetweenChecks is about how many bytes are read between two checks of the clock.
 	workBetweenChecks = 1 << 20
 	entryWork         = 128
-	// exportSortBytes limits a sorted export that no index serves, which reads the rows once for each sortBytes.
-	exportSortBytes = 32 * sortBytes
 )
 
 // These end a walk, and never leave the package.
@@ -33,11 +31,11 @@ var (
 )
 
 // A sink takes the rows that a scan finds, in order and with the view's columns.
-// A row comes either as it stands in the cache, by it, or with its key.
+// A row comes either as the iterator's current entry, or as a row with its key.
 type sink interface {
 	take(it *cache.Iter, key []byte, row table.Row) error
-	// skim may take rendered rows from where it stands, and leaves it on the next.
-	skim(it *cache.Iter) (rows int)
+	// copyRendered may take several rendered rows at once, and leaves the iterator on the next.
+	copyRendered(it *cache.Iter) (rows int)
 }
 
 // A scan is one run of a query.
@@ -56,33 +54,29 @@ type scan struct {
 
 	// Of the version that is being read:
 	planner
-	plan     *plan
-	after    table.Row // the last row that was given, by this page or the one before
-	pacer    *pacer
-	hasRival bool
+	plan  *plan
+	after table.Row // the last row that was given, by this page or the one before
+	pacer *pacer
 
 	// While counting, or sorting:
 	counting   bool
 	count      int64
-	top        *top
+	top        *top         // for a page
+	spool      *cache.Spool // for an export
 	afterOrder []byte
 	order      []byte
+	record     table.Row
 }
 
 // each prepares the scan for each version of the view that may have rows for the query.
 func (s *scan) each(read func() error) error {
 	q := s.query
-	s.filters = q.filters
-	var onSnapshot []filter
-	for q.view.united && len(s.filters) > 0 && s.filters[0].column == 0 {
-		onSnapshot, s.filters = append(onSnapshot, s.filters[0]), s.filters[1:]
-	}
-	s.bounds = boundsOf(s.filters)
 	for i := range q.view.layouts {
-		if q.newest {
+		if q.newestFirst {
 			i = len(q.view.layouts) - 1 - i
 		}
-		if s.layout = q.view.layouts[i]; !matchAll(onSnapshot, s.layout.asOf) {
+		s.planner = q.plannerFor(q.view.layouts[i])
+		if !matchAll(s.onSnapshot, s.layout.asOf) {
 			continue
 		}
 		if err := read(); err != nil {
@@ -105,7 +99,6 @@ func (s *scan) run() error {
 			}
 			c = nil
 		}
-		s.terms = s.layout.terms(s.query.order)
 		return s.readVersion()
 	})
 	if errors.Is(err, errEnough) {
@@ -119,72 +112,55 @@ func (s *scan) startAfter(key []byte) error {
 	if err != nil {
 		return err
 	}
-	if !found { // a restored backup can give a version's number to other rows
+	if !found {
 		return s.query.source.cursorExpired()
 	}
 	s.after = bytes.Clone(s.rows.adapt(s.layout, entry.Row))
 	return nil
 }
 
-// readVersion settles a choice of plans by a race. It reads in order while counting
-// off the rows that the other plan would sort, and changes over if those run out
-// first. So it does at most a few times the work of the better one.
+// readVersion chooses between two plans by trying one. It reads with the ordered
+// plan while it counts the rows that the other would sort, and switches if those
+// run out first. So it does at most a few times the work of the better plan.
 func (s *scan) readVersion() error {
-	best, rival := s.choose()
-	if s.hasRival = rival != nil; s.hasRival {
-		const mostHeadStart = 500_000
-		s.pacer = &pacer{plan: best, left: best.prefixes}
-		headStart := 4 * min(s.wanted, mostHeadStart)
-		if s.query.route == exportRoute {
-			headStart = min(headStart, int(s.layout.version.RowCount()/8), mostHeadStart)
-		}
-		err := s.pacer.advance(s, headStart)
-		if s.query.route == exportRoute {
-			s.pacer = nil // sorting many rows would take many passes
-		}
-		if err == nil {
-			err = s.follow(rival)
-		}
-		if s.pacer = nil; !errors.Is(err, errOutpaced) {
-			return err
-		}
+	best, ordered := s.choose()
+	exporting := s.query.route == exportRoute
+	if ordered == nil || (exporting && !ordered.streams()) {
+		return s.follow(best)
+	}
+	const maxHeadStart = 500_000
+	s.pacer = &pacer{plan: best, left: best.prefixes}
+	headStart := 4 * min(s.wanted, maxHeadStart)
+	if exporting {
+		headStart = min(headStart, int(s.layout.version.RowCount()/8), maxHeadStart)
+	}
+	err := s.pacer.advance(s, headStart)
+	if exporting {
+		s.pacer = nil // with this many rows, reading in order beats sorting on disk
+	}
+	if err == nil {
+		err = s.follow(ordered)
+	}
+	if s.pacer = nil; !errors.Is(err, errOutpaced) {
+		return err
 	}
 	return s.follow(best)
 }
 
 func (s *scan) follow(p *plan) error {
-	if s.plan, s.top = p, nil; p.streams() {
+	s.plan, s.top = p, nil
+	switch {
+	case p.streams():
 		return s.walkRange(p.prefixes[0])
-	}
-	// The ranges that are likely to come first are read first, and cut the others short.
-	prefixes := slices.All(p.prefixes)
-	if s.terms[0].descending {
-		prefixes = slices.Backward(p.prefixes)
-	}
-	for {
-		s.top, s.afterOrder = &top{most: s.wanted, room: sortBytes}, nil
-		if s.after != nil {
-			s.afterOrder = s.appendOrder(nil, s.terms, s.after)
-		}
-		for _, prefix := range prefixes {
-			if err := s.walkRange(prefix); err != nil && !errors.Is(err, errRangeDone) {
-				return err
-			}
-		}
-		if s.query.route == exportRoute && s.wanted > len(s.top.kept) && !p.sorted && !s.hasRival && s.top.offered > exportSortBytes {
-			return fault.New(fault.TooLarge, "%s has too many rows to export in this order", s.query.source.API).
-				WithField("order").WithHint("%s", s.indexHint())
-		}
-		for _, c := range s.top.sorted() {
-			if err := s.give(nil, c.key, c.row); err != nil {
-				return err
-			}
-			s.after = c.row
-		}
-		if len(s.top.ceiling) == 0 {
-			return nil
+	case s.query.route != exportRoute:
+		return s.sortInMemory()
+	case s.wanted <= MaxLimit:
+		// A few rows need no disk, unless they are very wide.
+		if done, err := s.sortBatch(exportSortMemory / 2); done || err != nil {
+			return err
 		}
 	}
+	return s.sortOnDisk()
 }
 
 func (s *scan) walkRange(prefix []byte) error {
@@ -205,12 +181,12 @@ func (s *scan) give(it *cache.Iter, key []byte, row table.Row) error {
 	return nil
 }
 
-// copying reports whether each entry goes to the sink as the cache has rendered it, unseen.
+// copying reports whether each entry goes to the sink as the cache has rendered it, with no test.
 func (s *scan) copying() bool {
 	return s.rendering && !s.counting && len(s.plan.residual) == 0 && s.top == nil && s.pacer == nil
 }
 
-// visit deals with the entry that it stands on.
+// visit handles the iterator's current entry.
 func (s *scan) visit(it *cache.Iter) error {
 	p := s.plan
 	if err := s.tick(); err != nil {
@@ -223,7 +199,7 @@ func (s *scan) visit(it *cache.Iter) error {
 	case s.copying():
 		return s.give(it, nil, nil)
 	}
-	// An index that lacks the rows still has their keys, which may be enough to pass one over.
+	// An index that lacks the rows still has their keys, which may be enough to skip one.
 	if s.top != nil && len(s.query.order) == 0 && s.layout.adapter == nil && !p.sorted {
 		if key := it.PrimaryKey(); (s.top.beyond(key) && len(p.steps) == 0) || bytes.Compare(key, s.afterOrder) <= 0 {
 			return nil
@@ -234,7 +210,7 @@ func (s *scan) visit(it *cache.Iter) error {
 		return it.Err()
 	}
 	row = s.rows.adapt(s.layout, row)
-	s.work += (len(row) + entryWork) * (1 + len(p.residual))
+	s.work += (len(row) + entryWork) * (1 + p.tests)
 	wanted := passes(p.residual, row)
 	if s.top != nil && len(s.top.ceiling) > 0 && (p.sorted || len(p.steps) > 0) && (wanted || !p.needsFilters) {
 		head := s.terms
@@ -252,7 +228,10 @@ func (s *scan) visit(it *cache.Iter) error {
 	case s.top != nil:
 		if s.order = s.appendOrder(s.order[:0], s.terms, row); bytes.Compare(s.order, s.afterOrder) > 0 {
 			s.top.offer(s.order, it.PrimaryKey(), row)
+			return s.checkSortMemory()
 		}
+	case s.spool != nil:
+		return s.addToSpool(row)
 	default:
 		if s.pacer != nil {
 			s.after = append(s.after[:0], row...)
@@ -265,13 +244,19 @@ func (s *scan) visit(it *cache.Iter) error {
 	return nil
 }
 
-// passes wants the filters sorted by column.
+// passes needs the filters sorted by column.
 func passes(filters []filter, row table.Row) bool {
 	var v table.Value
-	next := 0
+	rest, next := row, 0
 	for i := range filters {
+		if filters[i].column == groupColumn {
+			if !filters[i].matchRow(row) {
+				return false
+			}
+			continue
+		}
 		for ; next <= filters[i].column; next++ {
-			v, row = row.Next()
+			v, rest = rest.Next()
 		}
 		if !filters[i].match(v) {
 			return false
@@ -283,7 +268,13 @@ func passes(filters []filter, row table.Row) bool {
 // appendOrder adds bytes that sort as the row does.
 func (s *scan) appendOrder(dst []byte, terms []term, row table.Row) []byte {
 	for _, t := range terms {
-		if typ, v := s.query.view.columns[t.column].Type, row.At(t.column); t.descending {
+		typ, v := s.query.view.columns[t.column].Type, row.At(t.column)
+		if t.nullsFirst && v == nil {
+			dst = append(dst, 0)
+		} else if t.nullsFirst {
+			dst = append(dst, 1)
+		}
+		if t.descending {
 			dst = table.AppendKeyDescending(dst, typ, v)
 		} else {
 			dst = table.AppendKey(dst, typ, v)
@@ -293,7 +284,7 @@ func (s *scan) appendOrder(dst []byte, terms []term, row table.Row) []byte {
 	return dst
 }
 
-// tick counts an entry, and now and then sees whether to go on.
+// tick counts an entry, and now and then checks for a cancel or a timeout.
 func (s *scan) tick() error {
 	if s.entries++; s.entries == bulkAfter {
 		s.bulk = true
@@ -366,8 +357,9 @@ var plainName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
 // countRows counts all the query's rows, whatever its cursor.
 func (s *scan) countRows() (int64, error) {
-	s.counting, s.top, s.pacer, s.after, s.terms = true, nil, nil, nil, nil
+	s.counting, s.top, s.pacer, s.after = true, nil, nil, nil
 	err := s.each(func() error {
+		s.terms = nil // a count needs no order
 		if len(s.filters) == 0 {
 			s.count += s.layout.version.RowCount()
 			return nil

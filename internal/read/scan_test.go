@@ -2,6 +2,7 @@ package read
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,6 +47,10 @@ func TestLargeTables(t *testing.T) {
 			"day=in.(3,40)&order=account.desc":    30,
 			"order=name.desc":                     11,
 			"order=fee.desc":                      11,
+			"order=fee.nullsfirst":                11,
+			"order=name.desc.nullsfirst":          11,
+			"_or=(day.eq.3,day.in.(40,59))":       20,
+			"_and=(day.eq.30,account.gt.500)":     11,
 			"status=eq.s1&order=fee.desc":         11,
 			"status=in.(s1,s2)&order=fee":         30,
 			"order=status.desc,fee":               11,
@@ -104,6 +109,46 @@ func TestLargeTables(t *testing.T) {
 		}
 	})
 
+	t.Run("an export in an order with no index reads each row once", func(t *testing.T) {
+		for _, limit := range []int{0, 20_000} {
+			q, err := s.ExportOf(Request{Order: []Order{{Column: "a note", Descending: true}}, Options: Options{Limit: limit}})
+			if err != nil {
+				t.Fatal(err)
+			}
+			want := int64(60_000)
+			p := &pager{yield: func(row table.Row) error {
+				want--
+				if got, _ := row.At(5).Int(); got != want {
+					return fmt.Errorf("got %d, want %d", got, want)
+				}
+				return nil
+			}}
+			if _, err := p.fill(t.Context(), q); err != nil || p.entries != 60_000 || p.taken != cmp.Or(limit, 60_000) {
+				t.Errorf("%d entries read for %d rows: %v", p.entries, p.taken, err)
+			}
+		}
+	})
+
+	t.Run("a page that outgrows its memory says how much would do", func(t *testing.T) {
+		for _, query := range []string{"limit=10000", "limit=10000&format=csv", "limit=10000&order=a+note.desc"} {
+			q, err := s.Page(query)
+			if err != nil {
+				t.Fatal(err)
+			}
+			want, _, _ := q.AppendPage(t.Context(), nil, false)
+			q.LimitMemory(64 << 10)
+			partial, _, err := q.AppendPage(t.Context(), nil, false)
+			needs, ok := errors.AsType[*NeedsMemoryError](err)
+			if !ok || len(partial) > 65<<10 {
+				t.Fatalf("%s: %d bytes, %v", query, len(partial), err)
+			}
+			q.LimitMemory(needs.Bytes)
+			if got, _, err := q.AppendPage(t.Context(), nil, false); err != nil || !bytes.Equal(got, want) || needs.Bytes > 10*len(want) {
+				t.Errorf("%s: with %d bytes, for a page of %d: %v", query, needs.Bytes, len(want), err)
+			}
+		}
+	})
+
 	t.Run("a search stops when its client leaves", func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
@@ -130,6 +175,11 @@ func TestWideRowsAreSortedAndPagedInBoundedBytes(t *testing.T) {
 	s := sourceOf(tb, tb.Publish(rows...))
 	if got := readAll(t, s, "order=rank&select=rank"); got != strings.Join(ranks, " ") {
 		t.Errorf("got %s", got)
+	}
+	for _, query := range []string{"order=rank&select=rank", "order=rank&select=rank&limit=100"} {
+		if got, _, err := readPage(t, s.Export, query); err != nil || !slices.Equal(got, ranks) {
+			t.Errorf("%s exported %v, %v", query, got, err)
+		}
 	}
 	q, err := s.Page("order=rank")
 	if err != nil {

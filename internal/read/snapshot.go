@@ -47,10 +47,10 @@ func (s *Source) findSnapshots(text string) ([]Snapshot, error) {
 			s.Snapshots[0].ID, s.Snapshots[0].AsOf.In(s.Zone).Format(time.RFC3339), s.API)
 }
 
-// unite makes one view of many snapshots, whose columns a rebuild may have changed.
+// unionView makes one view of many snapshots, whose columns a rebuild may have changed.
 // It has _snapshot, the newest one's columns, and then those that only older ones
 // have. A column that changed its family is text.
-func unite(layouts []*layout, style table.Style) *view {
+func unionView(layouts []*layout, style table.Style) *view {
 	var columns []table.Column
 	mixed := map[int]bool{}
 	for i, l := range slices.Backward(layouts) {

@@ -1,11 +1,11 @@
 // Package read answers queries on the cached rows of one API: filters, order,
-// cursors, snapshots and the choice of index. Its memory is bounded whatever the
-// size of the table. It knows nothing of definitions, runs or callers, and of
-// HTTP only the query string.
+// cursors, snapshots, the row filter and the choice of index. It turns an
+// aggregate into SQL, and caches the results of SQL. Its memory is bounded
+// whatever the size of the table. It knows nothing of definitions, runs or roles,
+// and of HTTP only the query string.
 package read
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"tideline/cache"
-	"tideline/internal/engine"
 	"tideline/internal/fault"
 	"tideline/internal/format"
+	"tideline/internal/rowfilter"
 	"tideline/internal/table"
 )
 
@@ -26,15 +26,18 @@ type Source struct {
 	Description string
 	Sensitivity string
 	Public      bool
+	// RowFilter, if it has rules, makes every read fail until For or Unfiltered has said whose it is.
+	RowFilter rowfilter.Filter
 
 	Version   *cache.Version
 	Snapshots []Snapshot // oldest first, with rising ids
 	// Open pins another version of the same table, or gives cache.ErrNoVersion.
 	Open func(number uint64) (*cache.Version, error)
 
-	Style  table.Style
-	Zone   *time.Location
-	Secret []byte // signs cursors; the same after a restart
+	Style    table.Style
+	Zone     *time.Location
+	Calendar Calendar
+	Secret   []byte // signs cursors; the same after a restart
 	// ScanLimit is how long the search for one page may take; by default 10 seconds.
 	ScanLimit time.Duration
 
@@ -43,11 +46,27 @@ type Source struct {
 	NextRunAt      time.Time // zero without a schedule
 	OverdueAt      time.Time // when the rows become stale; zero for never
 	Failed         bool      // the last refresh failed
+	DriftRows      int64     // how many rows are known to differ from the source
 
-	once    sync.Once
+	scope scope
+	once  sync.Once
+	state *sharedState
+}
+
+// sharedState is what all requests to one Source have in common, whoever makes them.
+type sharedState struct {
 	latest  *view
 	tagSeed uint64
+	rowsKey string
 	signers sync.Pool
+}
+
+// Calendar is what an aggregate needs in order to put rows into weeks, quarters and years.
+type Calendar struct {
+	DaysAfterMonday    int // the day on which a week begins
+	MonthsAfterJanuary int // the month in which a year and its first quarter begin
+	// TimeColumn may hold times as text or integers, in TimeFormat.
+	TimeColumn, TimeFormat string
 }
 
 // Snapshot is a version that is kept to be read later.
@@ -61,8 +80,8 @@ type Snapshot struct {
 // Release gives up the pin on Version that came with the Source.
 func (s *Source) Release() { s.Version.Release() }
 
-// Blame makes an error of the store name the API, which the store does not know.
-func (s *Source) Blame(err error) error {
+// WithAPIName adds the API's name to an error of the store, which does not know it.
+func (s *Source) WithAPIName(err error) error {
 	if !fault.Is(err, fault.StorageError) {
 		return err
 	}
@@ -76,47 +95,48 @@ func (s *Source) Stale(now time.Time) bool {
 	return s.Failed || (!s.OverdueAt.IsZero() && now.After(s.OverdueAt))
 }
 
-// prepare works out once what all requests for the latest version have in common.
-func (s *Source) prepare() {
+func (s *Source) shared() *sharedState {
 	s.once.Do(func() {
-		columns := s.Columns()
-		encoder := format.NewEncoder(format.JSON, columns, format.Options{Style: s.Style})
-		id := sha256.Sum256(fmt.Appendf(nil, "%#v %#v", columns, s.Style))
-		s.latest = &view{columns: columns, layouts: []*layout{layoutOf(s.Version, Snapshot{})}, whole: &shape{
-			columns: columns,
-			encoder: encoder,
-			renderer: &cache.Renderer{ID: string(id[:16]), Append: func(dst []byte, row table.Row) []byte {
-				return append(encoder.AppendRow(dst, row), ',') // so that neighbours are copied to a page as one
-			}},
-			meta: s.appendMeta(nil, columns, s.stamp()),
-		}}
-		// The secret tells this data folder from another whose numbers are the same.
-		identity := fmt.Appendf(nil, "tag %q %d %x %q %v", s.API, s.Version.Table(), id, s.Sensitivity, s.Zone)
-		s.tagSeed = binary.BigEndian.Uint64(s.signer().sign(identity))
+		if s.state == nil { // a Source from For has its parent's
+			s.state = s.newSharedState()
+		}
 	})
+	return s.state
 }
+
+func (s *Source) newSharedState() *sharedState {
+	columns := s.Columns()
+	encoder := format.NewEncoder(format.JSON, columns, format.Options{Style: s.Style})
+	id := sha256.Sum256(fmt.Appendf(nil, "%#v %#v", columns, s.Style))
+	whole := &shape{
+		columns: columns,
+		encoder: encoder,
+		renderer: &cache.Renderer{ID: string(id[:16]), Append: func(dst []byte, row table.Row) []byte {
+			return append(encoder.AppendRow(dst, row), ',') // with the comma, neighbouring rows are copied to a page in one step
+		}},
+		meta: s.meta(s.stamp(), false).appendFixed(nil, columns),
+	}
+	state := &sharedState{
+		latest:  &view{columns: columns, layouts: []*layout{layoutOf(s.Version, Snapshot{})}, whole: whole},
+		rowsKey: fmt.Sprintf("%d.%d", s.tableID(), s.Version.Number()),
+	}
+	// The secret tells this data folder from another whose numbers are the same.
+	// Public is in the tag because a proxy renews a stored public reply on any 304.
+	identity := fmt.Appendf(nil, "tag %q %d %x %q %v %v %v", s.API, s.tableID(), id, s.Sensitivity, s.Zone, s.Calendar, s.Public)
+	state.tagSeed = binary.BigEndian.Uint64(newSigner(s.Secret).sign(identity))
+	return state
+}
+
+// tableID names the series of versions. A restore changes it, because a restored
+// folder gives its next version a number that other rows had before.
+func (s *Source) tableID() uint64 { return uint64(s.Version.Table()) ^ s.Version.StoreID() }
+
+// RowsKey is the same for two Sources only if their latest rows are: it covers
+// the table, the version and the row filter in force.
+func (s *Source) RowsKey() string { return s.shared().rowsKey + s.scope.key }
 
 // Columns are those of the latest version.
 func (s *Source) Columns() []table.Column { return s.Version.Layout().Columns }
 
 // Key is the primary key, as positions in Columns.
 func (s *Source) Key() []int { return s.Version.Layout().Key }
-
-// Table offers an engine the latest rows, or those of all snapshots with the
-// column _snapshot. They stay readable until release is called, even after Release.
-func (s *Source) Table(name string, allSnapshots bool) (t engine.Table, release func(), err error) {
-	query := ""
-	if allSnapshots {
-		query = "snapshot=all"
-	}
-	q, err := s.Export(query)
-	if err != nil {
-		return t, nil, err
-	}
-	s.Version.Retain()
-	rows := func(ctx context.Context, yield func(table.Row) error) error {
-		_, err := q.Read(ctx, yield)
-		return s.Blame(err)
-	}
-	return engine.Table{Name: name, Columns: q.Columns(), Rows: rows}, func() { q.Close(); s.Release() }, nil
-}

@@ -25,23 +25,22 @@ func (c candidate) size() int {
 
 // top keeps the first rows in order of all that it is offered, within a count and a size.
 type top struct {
-	most, room int
-	kept       []candidate // a heap, with the last in order at its root
-	bytes      int
-	// ceiling is the first key in order that was turned away, if any was.
+	maxRows, maxBytes int
+	kept              []candidate // a heap, with the last in order at its root
+	bytes             int
+	// ceiling is the first key in order that was rejected, if any was.
 	ceiling []byte
-	spare   []byte // the memory of the row that was turned away last
-	offered int64  // the bytes of all the rows, kept or not
+	spare   []byte // the memory of the row that was rejected last
 }
 
-// beyond reports whether every key that begins with head would be turned away.
+// beyond reports whether every key that begins with head would be rejected.
 func (t *top) beyond(head []byte) bool {
 	return len(t.ceiling) > 0 && bytes.Compare(head, t.ceiling) >= 0
 }
 
 func (t *top) offer(order, key []byte, row table.Row) {
 	size := len(order) + len(key) + len(row)
-	if t.offered += int64(size); t.beyond(order) {
+	if t.beyond(order) {
 		return
 	}
 	all := t.spare[:0]
@@ -52,7 +51,7 @@ func (t *top) offer(order, key []byte, row table.Row) {
 	c := candidate{all[:len(order)], all[len(order) : len(order)+len(key)], all[len(order)+len(key):]}
 	t.kept, t.bytes = append(t.kept, c), t.bytes+c.size()
 	heap.Fix(t, len(t.kept)-1)
-	for len(t.kept) > t.most || (t.bytes > t.room && len(t.kept) > 1) {
+	for len(t.kept) > t.maxRows || (t.bytes > t.maxBytes && len(t.kept) > 1) {
 		last := t.kept[0]
 		heap.Pop(t)
 		t.bytes, t.ceiling, t.spare = t.bytes-last.size(), append(t.ceiling[:0], last.order...), last.order

@@ -39,19 +39,26 @@ func (s *scan) walk(level int, prefix []byte, keys span, from *position) error {
 	}
 
 	// A map is sorted one way, so mixed directions are read a group of equal values at a time.
-	descending := p.steps[level].descending
+	descending, nullsFirst := p.steps[level].descending, p.steps[level].nullsFirst
 	nulls := slices.Concat(prefix, nullPart)
 	values := keys.endingAt(nulls)
 	if from != nil {
 		size := table.PartSize(from.parts)
 		group := slices.Concat(prefix, from.parts[:size])
 		err := s.walk(level+1, group, keys.within(group), &position{from.parts[size:], from.past})
-		if err != nil || bytes.Equal(group, nulls) {
+		inNulls := bytes.Equal(group, nulls)
+		if err != nil || (inNulls && !nullsFirst) {
 			return err
 		}
-		values = values.rest(group, true, descending)
+		if !inNulls {
+			values = values.rest(group, true, descending)
+		}
+	} else if nullsFirst {
+		if err := s.walk(level+1, nulls, keys.within(nulls), nil); err != nil {
+			return err
+		}
 	}
-	if err := s.groups(level, len(prefix), values, descending); err != nil {
+	if err := s.groups(level, len(prefix), values, descending); err != nil || nullsFirst {
 		return err
 	}
 	return s.walk(level+1, nulls, keys.within(nulls), nil)
@@ -78,7 +85,7 @@ func (s *scan) pass(keys span, backward bool) error {
 	defer it.Close()
 	for it.Next() {
 		if s.copying() {
-			s.wanted -= s.sink.skim(it)
+			s.wanted -= s.sink.copyRendered(it)
 		}
 		if err := s.visit(it); err != nil {
 			return err
@@ -124,7 +131,7 @@ func (s *scan) groups(level, prefixSize int, keys span, backward bool) error {
 	return cmp.Or(it.Err(), ahead.Err())
 }
 
-// A pacer counts off the entries in a plan's ranges, to learn that there are few without counting many.
+// A pacer steps through a plan's ranges beside another scan, to find out cheaply whether they hold few entries.
 type pacer struct {
 	plan *plan
 	left [][]byte // the prefixes that it has not begun
