@@ -32,7 +32,7 @@ min_lookback: 1w
 max_lookback: 6mo
 audit_share: 0.25
 margin: 2d
-lookahead: all
+lookahead: 30d
 check_windows: false
 policy: replace_window
 updated_column: changed
