@@ -77,4 +77,8 @@ type Table struct {
 	Columns []table.Column
 	// Rows streams all the rows, each time that it is called.
 	Rows func(ctx context.Context, yield func(table.Row) error) error
+	// Hex says that users write its binary values as 0x…, in SQL too.
+	Hex bool
+	// Version, if set, lets the engine keep a copy of the rows for later queries.
+	Version Version
 }

@@ -64,7 +64,7 @@ func (f *folder) csvView(ctx context.Context, q *query, e entry) (*view, error) 
 
 // scratchFile writes a file that lasts as long as the session.
 func (s *session) scratchFile(write func(*os.File) error) (string, error) {
-	file, err := os.CreateTemp(s.scratch, "table-")
+	file, err := os.CreateTemp(s.Scratch, "table-")
 	if err != nil {
 		return "", err
 	}
@@ -77,7 +77,7 @@ func (s *session) scratchFile(write func(*os.File) error) (string, error) {
 
 // copyFault tells a failure to write a copy from one to read the file at path.
 func (s *session) copyFault(path string, err error) error {
-	if cause, ok := errors.AsType[*fs.PathError](err); ok && strings.HasPrefix(cause.Path, s.scratch) {
+	if cause, ok := errors.AsType[*fs.PathError](err); ok && strings.HasPrefix(cause.Path, s.Scratch) {
 		return scratchFault(cause.Err)
 	}
 	return fileFault(path, err)

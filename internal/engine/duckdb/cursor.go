@@ -3,8 +3,6 @@
 package duckdb
 
 import (
-	"context"
-
 	capi "github.com/duckdb/duckdb-go-bindings"
 
 	"tideline/internal/table"
@@ -73,12 +71,9 @@ func (c *cursor) forgetEmptyTypes() {
 }
 
 // each yields the rows that are left, in memory that it reuses.
-func (c *cursor) each(ctx context.Context, yield func(table.Row) error) error {
+func (c *cursor) each(yield func(table.Row) error) error {
 	var row table.Row
 	for len(c.ahead) > 0 || c.fetch() {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
 		for i := range c.load(c.ahead[0]) {
 			row = row[:0]
 			for _, v := range c.vectors {
@@ -97,18 +92,6 @@ func (c *cursor) each(ctx context.Context, yield func(table.Row) error) error {
 	}
 	// A stream that fails ends as one that is done does; only the result tells them apart.
 	return resultFailure(c.result)
-}
-
-// skipRest reports whether a result that was given up ends soon and well. DuckDB
-// has the cost of a query only if it does.
-func (c *cursor) skipRest(ctx context.Context) bool {
-	const mostChunks = 64
-	for range mostChunks {
-		if c.close(); ctx.Err() != nil || !c.fetch() {
-			break
-		}
-	}
-	return c.drained && resultFailure(c.result) == nil
 }
 
 func (c *cursor) close() {

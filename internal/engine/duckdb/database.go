@@ -15,35 +15,28 @@ import (
 // databaseFile is a source that is a DuckDB database. It is open only while a query runs.
 type databaseFile struct{}
 
-func (databaseFile) open(ctx context.Context, c Config) (*session, error) {
-	path, err := c.root()
+func (databaseFile) open(q *query, r *request) error {
+	path, err := r.root()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, unreachable(c.Path, err)
+		return unreachable(r.Path, err)
 	}
-	s, err := openSession(ctx, c)
+	_ = file.Close() // now, since closing it later would drop DuckDB's lock
+	s, err := openSession(r.Settings)
 	if err != nil {
-		_ = file.Close()
-		return nil, err
+		return err
 	}
-	s.onClose(func() { _ = file.Close() })
-	if err := s.attach(file); err != nil {
-		s.close()
-		return nil, err
+	q.use(s)
+	if err := s.attach(path); err != nil {
+		return err
 	}
-	return s, nil
+	return s.confine()
 }
 
-func (s *session) attach(file *os.File) error {
-	path := file.Name()
-	locked := fault.New(fault.SourceUnavailable, "%s is locked by a program that is writing to it", path).
-		WithHint("Close that program's connection, or have it open the file read-only.")
-	if locked.Transient = true; !lockShared(file) {
-		return locked
-	}
+func (s *session) attach(path string) error {
 	// The catalog has the name that DuckDB gives it, which the file's views may use.
 	name, _, _ := strings.Cut(strings.TrimLeft(filepath.Base(path), "."), ".")
 	if slices.Contains([]string{"main", "memory", "system", "temp"}, strings.ToLower(name)) {
@@ -54,6 +47,9 @@ func (s *session) attach(file *os.File) error {
 	case err == nil:
 		return nil
 	case strings.Contains(err.Error(), "set lock on file"), strings.Contains(err.Error(), "used by another process"):
+		locked := fault.New(fault.SourceUnavailable, "%s is locked by a program that is writing to it", path).
+			WithHint("Close that program's connection, or have it open the file read-only.")
+		locked.Transient = true
 		return locked
 	}
 	return fault.New(fault.SourceUnavailable, "%s cannot be opened: %v", path, err).

@@ -16,49 +16,48 @@ import (
 // Available is whether this build has DuckDB.
 const Available = true
 
-// A source is where an engine's tables come from.
-type source interface {
-	// open starts a database that can reach the source and no other file.
-	open(ctx context.Context, c Config) (*session, error)
-	// bind defines the tables that the query names.
-	bind(ctx context.Context, q *query) error
-}
-
+// duck sends each query to a worker. It reads config.Path or, if that is empty, the tables.
 type duck struct {
 	config Config
-	source source
-	free   bool // its queries read Tideline's own rows, at no warehouse cost
+	tables []engine.Table
 }
 
 // Open returns an engine over the folder or database file at c.Path, which need not exist yet.
 func Open(c Config) (engine.Engine, error) {
-	var err error
-	for _, path := range []*string{&c.Path, &c.DataDir, &c.TempDir} {
-		if *path != "" && err == nil {
-			*path, err = filepath.Abs(*path)
-		}
-	}
+	c, err := c.absolute()
 	if err != nil {
 		return nil, err
 	}
 	if _, err := c.root(); err != nil {
 		return nil, err
 	}
-	if slices.Contains([]string{".duckdb", ".ddb", ".db"}, strings.ToLower(filepath.Ext(c.Path))) {
-		return &duck{config: c, source: databaseFile{}}, nil
-	}
-	return &duck{config: c, source: &folder{}}, nil
+	return &duck{config: c}, nil
 }
 
-// OverTables returns an engine that can read the tables and nothing else.
+// OverTables returns an engine that can read the tables and nothing else. It is cheap to make.
 func OverTables(c Config, tables []engine.Table) (engine.Engine, error) {
-	return &duck{config: c, source: heldTables(slices.Clone(tables)), free: true}, nil
+	c.Path = ""
+	c, err := c.absolute()
+	if err != nil {
+		return nil, err
+	}
+	return &duck{config: c, tables: slices.Clone(tables)}, nil
 }
 
-// Exec runs statements in order, in UTC, on a new in-memory database with no
-// lock-down. It is for writing fixtures, and must never be given a user's text.
+// absolute resolves the paths, since a worker keeps the working folder that it started in.
+func (c Config) absolute() (_ Config, err error) {
+	for _, path := range []*string{&c.Path, &c.DataDir, &c.TempDir} {
+		if *path != "" && err == nil {
+			*path, err = filepath.Abs(*path)
+		}
+	}
+	return c, err
+}
+
+// Exec runs statements in order, in UTC, on a new in-memory database in this process,
+// with no lock-down. It is for writing fixtures, and must never be given a user's text.
 func Exec(ctx context.Context, statements ...string) error {
-	s, err := openSession(ctx, Config{})
+	s, err := openLocalSession(ctx)
 	if err != nil {
 		return err
 	}
@@ -67,69 +66,101 @@ func Exec(ctx context.Context, statements ...string) error {
 }
 
 func (d *duck) Describe(ctx context.Context, q engine.Query) ([]table.Column, error) {
-	query, err := d.start(ctx, q, false)
+	res, err := d.inspect(ctx, opDescribe, q)
 	if err != nil {
-		return nil, ended(ctx, err)
+		return nil, err
 	}
-	defer query.close()
-	columns, err := query.describe()
-	return columns, ended(ctx, err)
-}
-
-func (d *duck) Run(ctx context.Context, q engine.Query, sink engine.Sink) (engine.Stats, error) {
-	query, err := d.start(ctx, q, true)
-	if err != nil {
-		return engine.Stats{Known: true}, ended(ctx, err)
-	}
-	defer query.close()
-	if err = query.stream(ctx, sink); !query.finished || d.free {
-		return engine.Stats{Known: d.free || !query.started}, ended(ctx, err)
-	}
-	stats := query.stats()
-	if err == nil && q.Watch != nil && stats.Known {
-		return stats, q.Watch(stats)
-	}
-	return stats, ended(ctx, err)
+	return res.Columns, nil
 }
 
 func (d *duck) Estimate(ctx context.Context, q engine.Query) (engine.Estimate, error) {
-	query, err := d.start(ctx, q, false)
+	res, err := d.inspect(ctx, opEstimate, q)
 	if err != nil {
-		return engine.Estimate{}, ended(ctx, err)
+		return engine.Estimate{}, err
 	}
-	defer query.close()
-	if d.free {
-		return engine.Estimate{}, nil
-	}
-	scans, err := query.scans()
-	return engine.Estimate{Scans: scans}, ended(ctx, query.explain(err))
+	return res.Estimate, nil
 }
 
-// Close has nothing to free, since no database outlives its query.
+func (d *duck) inspect(ctx context.Context, op operation, q engine.Query) (*result, error) {
+	c, err := d.newCall(op, q)
+	if err != nil {
+		return nil, err
+	}
+	return c.do(ctx)
+}
+
+func (d *duck) Run(ctx context.Context, q engine.Query, sink engine.Sink) (engine.Stats, error) {
+	free := engine.Stats{Known: true}
+	c, err := d.newCall(opRun, q)
+	if err != nil {
+		return free, err
+	}
+	c.sink = sink
+	if d.config.Path == "" {
+		badCopy, err := d.runOverTables(ctx, c, q)
+		if badCopy && !c.answered {
+			_, err = d.runOverTables(ctx, c, q)
+		}
+		return free, err
+	}
+	res, err := c.do(ctx)
+	if res == nil {
+		return engine.Stats{Known: !c.started}, err
+	}
+	if err == nil && q.Watch != nil && res.Stats.Known {
+		err = q.Watch(res.Stats)
+	}
+	return res.Stats, err
+}
+
+// runOverTables gives the worker a columnar copy of each table that has one, and streams the others.
+// If a copy could not be read, it drops them and says so.
+func (d *duck) runOverTables(ctx context.Context, c *call, q engine.Query) (badCopy bool, _ error) {
+	copies := d.config.Copies
+	if slices.ContainsFunc(d.tables, copies.needsBuilding) {
+		// A mistake in the SQL should not wait for the rows.
+		if _, err := d.Describe(ctx, q); err != nil {
+			return false, err
+		}
+	}
+	for i, t := range d.tables {
+		path, release, err := copies.acquire(ctx, t)
+		if err != nil {
+			return false, err
+		}
+		defer release()
+		c.request.Tables[i].Copy = path
+	}
+	c.rows = func(ctx context.Context, i int, yield func(table.Row) error) error {
+		var count int64
+		defer func() { copies.noteSize(d.tables[i], count) }()
+		return d.tables[i].Rows(ctx, func(row table.Row) error {
+			count++
+			return yield(row)
+		})
+	}
+	res, err := c.do(ctx)
+	if res == nil || !res.BadCopy {
+		return false, err
+	}
+	copies.dropWhere(func(damaged *tableCopy) bool { return strings.Contains(copyPaths(c.request.Tables), damaged.path) })
+	return true, err
+}
+
+// Close has nothing to free: the workers are shared by all engines.
 func (d *duck) Close() error { return nil }
 
-// start takes a query as far as it can go without a scan.
-func (d *duck) start(ctx context.Context, q engine.Query, withRows bool) (*query, error) {
+func (d *duck) newCall(op operation, q engine.Query) (*call, error) {
 	sql, err := sqltext.Single(q.SQL, sqltext.DuckDB)
 	if err != nil {
 		return nil, err
 	}
-	s, err := d.source.open(ctx, d.config)
-	if err != nil {
-		return nil, err
+	r := request{Op: op, Path: d.config.Path, DataDir: d.config.DataDir, TempDir: d.config.TempDir, SQL: sql, Zone: q.Zone.String()}
+	for _, p := range q.Params {
+		r.Params, r.Values = append(r.Params, engine.Param{Name: p.Name, Type: p.Type}), r.Values.Append(p.Value)
 	}
-	query := &query{session: s, sql: sql, params: q.Params, withRows: withRows}
-	if err := query.setUp(ctx, d.source, q.Zone); err != nil {
-		query.close()
-		return nil, query.explain(err)
+	for _, t := range d.tables {
+		r.Tables = append(r.Tables, tableInfo{Name: t.Name, Columns: t.Columns, Hex: t.Hex})
 	}
-	return query, nil
-}
-
-// ended reports a failure that came with the end of ctx as that end.
-func ended(ctx context.Context, err error) error {
-	if err != nil && ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	return err
+	return &call{config: d.config, request: r}, nil
 }

@@ -153,7 +153,7 @@ func TestAFolderPassesTheEngineSuite(t *testing.T) {
 }
 
 func TestTheParserAloneRefusesAWriteInsideASelect(t *testing.T) {
-	s, err := openSession(t.Context(), Config{})
+	s, err := openLocalSession(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -80,19 +80,22 @@ func (q *query) explain(err error) error {
 		return located(e, f, q.sql)
 	}
 	switch {
-	case f.Type == "Out of Memory" && !strings.Contains(f.Message, "max_temp_directory_size"):
-		return fault.New(fault.TooLarge, "the query needs more than the %d MiB of memory that DuckDB may use", q.memory>>20).
-			WithHint("Read fewer rows or columns at once (set batch), avoid list and string_agg over large groups, or raise the memory limit.")
-	case f.Type == "Out of Memory" || strings.Contains(f.Message, "No space left on device"):
+	case strings.Contains(message, "bad_alloc"), f.Type == "Out of Memory" && !strings.Contains(f.Message, "max_temp_directory_size"):
+		return memoryFault(q.memory)
+	case f.Type == "Out of Memory":
+		return spillFault()
+	case strings.Contains(f.Message, "No space left on device"):
 		return scratchFault(errors.New(message))
 	case strings.Contains(message, "in read-only mode"):
 		return notReadOnly("the SQL would change the database")
 	case strings.Contains(message, "max_expression_depth"):
 		return tooDeep()
+	case !q.metered && (f.Type == "IO" || f.Type == "Serialization" || f.Type == "FATAL"):
+		return errBadCopy
 	case f.Type == "IO" && !strings.Contains(message, "No files found"):
 		e.Code, e.Transient = fault.SourceUnavailable, true
 		return e.WithHint("The file may have been changing. Write files under a name that begins with a dot, then rename them.")
-	case f.Type == "Permission" && q.root != "":
+	case f.Type == "Permission" && q.session != nil && q.root != "":
 		e.Hint = fmt.Sprintf("This source reads only what lies in %s. Name a file there as a table, or by its full path.", q.root)
 	case f.Type == "Permission":
 		e.Hint = "This query can read its tables, and no files."
@@ -129,6 +132,15 @@ func firstLines(text string) string {
 	}
 	return text
 }
+
+func memoryFault(limit int64) error {
+	return fault.New(fault.TooLarge, "the query needs more than the %d MiB of memory that DuckDB may use", limit>>20).
+		WithHint("Read fewer rows or columns at once (set batch), avoid list and string_agg over large groups, or raise the memory limit.")
+}
+
+// errBadCopy is a failure to read a file in a query whose only files are copies and spills.
+var errBadCopy = &fault.Error{Code: fault.StorageError, Transient: true, Message: "DuckDB could not read its temporary copy of the rows",
+	Hint: "Try again: the copy will be rebuilt. If this goes on, check the data folder's disk."}
 
 func scratchFault(err error) error {
 	return fault.New(fault.StorageError, "DuckDB's temporary files could not be written: %v", err).

@@ -42,21 +42,21 @@ type entry struct {
 	gzipped bool
 }
 
-func (*folder) open(ctx context.Context, c Config) (*session, error) {
-	root, err := c.root()
+func (*folder) open(q *query, r *request) error {
+	root, err := r.root()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s, err := openSession(ctx, c)
+	s, err := openSession(r.Settings)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	q.use(s)
 	s.root = root
 	if err := s.exec(logReads); err != nil {
-		s.close()
-		return nil, err
+		return err
 	}
-	return s, nil
+	return s.confine()
 }
 
 func (f *folder) bind(ctx context.Context, q *query) error {

@@ -4,6 +4,7 @@ package duckdb
 
 import (
 	"context"
+	"log/slog"
 
 	"tideline/internal/engine"
 	"tideline/internal/fault"
@@ -24,3 +25,18 @@ func OverTables(Config, []engine.Table) (engine.Engine, error) { return nil, err
 
 // Exec reports that this build lacks DuckDB.
 func Exec(context.Context, ...string) error { return errAbsent }
+
+// StopWorkers has none to stop.
+func StopWorkers() {}
+
+// Copies keeps nothing in this build.
+type Copies struct{}
+
+// NewCopies returns a Copies that keeps nothing.
+func NewCopies(Config, int64, *slog.Logger) *Copies { return &Copies{} }
+
+// Forget does nothing.
+func (*Copies) Forget(string) {}
+
+// Close does nothing.
+func (*Copies) Close() {}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,6 +20,9 @@ type outline struct {
 	columns map[string]bool // in lower case
 	star    bool            // it may use columns that it does not name
 	limited bool
+	ctes    map[string]bool // the names of its WITH clauses, in lower case
+	// introspects is true if it may read more than the rows of its tables, such as the catalog or a file.
+	introspects bool
 }
 
 type tableName struct{ schema, name string }
@@ -44,6 +48,13 @@ var barred = []string{
 	"sql_auto_complete", "truncate_duckdb_logs",
 }
 
+// generators are the table functions that read nothing but their arguments.
+var generators = []string{"generate_series", "json_each", "json_tree", "range", "repeat", "repeat_row", "unnest"}
+
+// introspection matches the scalar functions that read or change the state of a database.
+var introspection = regexp.MustCompile(`^(stats|setseed|vector_type|json_serialize_plan|get_block_size|in_search_path|txid_current|` +
+	`current_(setting|query.*|connection_id|transaction_id|schemas)|pg_.*|duckdb_.*)$`)
+
 // A node is an object of DuckDB's syntax tree.
 type node map[string]any
 
@@ -54,7 +65,7 @@ func (n node) text(field string) string {
 
 // parse refuses all but one query that only reads.
 func (s *session) parse(sql string) (outline, error) {
-	o := outline{columns: map[string]bool{}}
+	o := outline{columns: map[string]bool{}, ctes: map[string]bool{}}
 	if strings.ContainsRune(sql, 0) {
 		return o, fault.New(fault.SQLError, "the SQL holds a NUL character").WithHint("Remove it, or write chr(0).")
 	}
@@ -105,22 +116,35 @@ func (o *outline) walk(tree any) error {
 }
 
 func (o *outline) visit(n node) error {
+	o.noteCTEs(n)
 	switch kind := n.text("type"); kind {
 	case "BASE_TABLE":
 		name := tableName{n.text("schema_name"), n.text("table_name")}
+		o.introspects = o.introspects || name.schema != "" || n.text("catalog_name") != ""
 		if !slices.ContainsFunc(o.tables, func(t tableName) bool { return strings.EqualFold(t.quoted(), name.quoted()) }) {
 			o.tables = append(o.tables, name)
 		}
 	case "TABLE_FUNCTION":
 		function, _ := n["function"].(map[string]any)
-		if name := strings.ToLower(node(function).text("function_name")); slices.Contains(barred, name) {
+		name := strings.ToLower(node(function).text("function_name"))
+		if slices.Contains(barred, name) {
 			return notReadOnly("the SQL calls " + name + ", which does more than read a table")
 		}
+		o.introspects = o.introspects || !slices.Contains(generators, name)
+	case "FUNCTION":
+		name := strings.ToLower(n.text("function_name"))
+		if name == "write_log" { // a query's cost is read from that log
+			return notReadOnly("the SQL calls write_log, which writes to DuckDB's log")
+		}
+		o.introspects = o.introspects || introspection.MatchString(name)
+	case "SHOW_REF":
+		o.introspects = true
 	case "COLUMN_REF":
 		parts, _ := n["column_names"].([]any)
 		for _, part := range parts {
 			o.columns[strings.ToLower(fmt.Sprint(part))] = true
 		}
+		o.introspects = o.introspects || o.columns["rowid"]
 	case "STAR", "POSITIONAL_REFERENCE":
 		o.star = true
 	case "LIMIT_MODIFIER":
@@ -132,6 +156,15 @@ func (o *outline) visit(n node) error {
 		}
 	}
 	return nil
+}
+
+func (o *outline) noteCTEs(n node) {
+	clauses, _ := n["cte_map"].(map[string]any)
+	entries, _ := clauses["map"].([]any)
+	for _, entry := range entries {
+		entry, _ := entry.(map[string]any)
+		o.ctes[strings.ToLower(node(entry).text("key"))] = true
+	}
 }
 
 func tooDeep() error {

@@ -21,8 +21,8 @@ import (
 func bindParams(statement capi.PreparedStatement, params []engine.Param) error {
 	for i := capi.IdxT(1); i <= capi.NParams(statement); i++ {
 		name := capi.ParameterName(statement, i)
-		p, ok := findParam(params, name)
-		if !ok {
+		p := findParam(params, name)
+		if p == nil {
 			return fault.New(fault.SQLError, "the SQL has the parameter $%s, which has no value", name).
 				WithHint("In a request, give it under params. In a definition, put it under vars, and write {{ sqlString .Vars.NAME }}.")
 		}
@@ -40,15 +40,15 @@ func bindParams(statement capi.PreparedStatement, params []engine.Param) error {
 }
 
 // findParam looks a parameter up by DuckDB's name for it, which is its position if it has no other.
-func findParam(params []engine.Param, name string) (engine.Param, bool) {
+func findParam(params []engine.Param, name string) *engine.Param {
 	at := slices.IndexFunc(params, func(p engine.Param) bool { return strings.EqualFold(p.Name, name) })
 	if n, err := strconv.Atoi(name); at < 0 && err == nil && n <= len(params) {
 		at = n - 1
 	}
 	if at < 0 {
-		return engine.Param{}, false
+		return nil
 	}
-	return params[at], true
+	return &params[at]
 }
 
 var paramTypes = map[table.Kind]capi.Type{
@@ -199,7 +199,7 @@ func (q *query) describeBound() ([]table.Column, error) {
 		}
 	}
 	if err != nil {
-		return nil, q.explain(err)
+		return nil, err
 	}
 	rows, err := newCursor(&result)
 	if err != nil {

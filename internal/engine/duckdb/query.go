@@ -6,25 +6,26 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	capi "github.com/duckdb/duckdb-go-bindings"
 
 	"tideline/internal/engine"
-	"tideline/internal/fault"
 	"tideline/internal/table"
 )
 
-// A query is a user's SQL on its way through a session of its own.
+// A query is a user's SQL on its way through a session, in a worker.
 type query struct {
 	*session
+	memory    int64
 	sql       string
 	params    []engine.Param
 	withRows  bool // false if it will not be run, so that its tables need only their columns
+	metered   bool // it reads a source, and so has a cost and a session of its own
+	hex       bool // its binary values may be written as '0x…'
 	outline   outline
 	statement capi.PreparedStatement
-	started   bool // whether it may have scanned anything
-	finished  bool // whether it ran to its end, and so has statistics
+	started   bool     // whether it may have scanned anything
+	cleanups  []func() // run in reverse by end
 
 	views []*view
 	// absent says why a table that the SQL names was not defined. That is an error
@@ -38,13 +39,35 @@ type absence struct {
 	why  error
 }
 
-func (q *query) setUp(ctx context.Context, from source, zone *time.Location) error {
-	if err := q.confine(); err != nil {
+// use makes the session the query's, until the query ends.
+func (q *query) use(s *session) {
+	q.session = s
+	q.onEnd(s.close)
+}
+
+func (q *query) onEnd(f func()) { q.cleanups = append(q.cleanups, f) }
+
+func (q *query) end() {
+	for _, f := range slices.Backward(q.cleanups) {
+		f()
+	}
+	q.cleanups = nil
+}
+
+// prepare binds exactly one statement, which lasts until the query ends.
+func (q *query) prepare(sql string) (capi.PreparedStatement, error) {
+	statement, err := q.session.prepare(sql)
+	q.onEnd(func() { capi.DestroyPrepare(&statement) })
+	return statement, err
+}
+
+// setUp takes a query as far as it can go without a scan.
+func (q *query) setUp(ctx context.Context, from source, r *request) error {
+	if err := from.open(q, r); err != nil {
 		return err
 	}
-	if err := q.exec("SET TimeZone = "+literal(zone.String()), "SET Calendar = 'gregorian'"); err != nil {
-		return fault.New(fault.SQLError, "DuckDB does not know the time zone %q", zone).
-			WithHint("Set timezone to an IANA name, such as Europe/Paris.")
+	if err := q.setZone(r.Zone); err != nil {
+		return err
 	}
 	var err error
 	if q.outline, err = q.parse(q.sql); err != nil {
@@ -53,7 +76,7 @@ func (q *query) setUp(ctx context.Context, from source, zone *time.Location) err
 	if err := from.bind(ctx, q); err != nil {
 		return err
 	}
-	if q.outline.limited && q.withRows {
+	if q.outline.limited && q.withRows && q.metered {
 		// Threads race to fill a LIMIT, and read ahead of it, so the cost would differ from run to run.
 		if err := q.exec("SET threads = 1", "SET read_ahead_depth = 0"); err != nil {
 			return err
@@ -66,6 +89,11 @@ func (q *query) setUp(ctx context.Context, from source, zone *time.Location) err
 	}
 	if err != nil {
 		return err
+	}
+	if q.hex {
+		if err := q.decodeHex(); err != nil {
+			return err
+		}
 	}
 	return bindParams(q.statement, q.params)
 }
@@ -90,23 +118,29 @@ func (q *query) describe() ([]table.Column, error) {
 	return columns, nil
 }
 
-// stream runs the query. The sink's errors come back as they are.
-func (q *query) stream(ctx context.Context, sink engine.Sink) error {
+// stream runs the query, and sends its result to the server.
+func (q *query) stream(to *worker) error {
 	if capi.NParams(q.statement) == 0 {
 		// A type that cannot be read is refused before the query costs anything.
 		if _, err := q.describe(); err != nil {
 			return err
 		}
 	}
-	err := q.exec("CALL truncate_duckdb_logs()", "SET enable_profiling = 'no_output'",
-		"SET lock_configuration = true", "BEGIN TRANSACTION READ ONLY")
-	if err != nil {
-		return q.explain(err)
+	if q.metered {
+		if err := q.exec("CALL truncate_duckdb_logs()", "SET enable_profiling = 'no_output'", "SET lock_configuration = true"); err != nil {
+			return err
+		}
+		if err := to.send(message{Kind: msgStarted}); err != nil {
+			return err
+		}
+	}
+	if err := q.exec("BEGIN TRANSACTION READ ONLY"); err != nil {
+		return err
 	}
 	var result capi.Result
 	defer capi.DestroyResult(&result)
 	if q.started = true; capi.ExecutePreparedStreaming(q.statement, &result) == capi.StateError {
-		return q.explain(resultFailure(&result))
+		return resultFailure(&result)
 	}
 	rows, err := newCursor(&result)
 	if err != nil {
@@ -116,11 +150,10 @@ func (q *query) stream(ctx context.Context, sink engine.Sink) error {
 	if slices.ContainsFunc(q.views, func(v *view) bool { return len(v.blanks) > 0 }) {
 		rows.forgetEmptyTypes()
 	}
-	if err = sink.Columns(slices.Clone(rows.columns)); err == nil {
-		err = q.explain(rows.each(ctx, sink.Row))
+	if err := to.queue(message{Kind: msgColumns, Columns: rows.columns}); err != nil {
+		return err
 	}
-	q.finished = err == nil || rows.skipRest(ctx)
-	return err
+	return rows.each(to.sendResultRow)
 }
 
 // typeBlanks mends a call such as year(day) on a column with no values, and so

@@ -3,11 +3,11 @@
 package duckdb
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
-	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,38 +19,24 @@ import (
 	"tideline/internal/table"
 )
 
-const (
-	// memoryPerThread is about what a thread needs to sort or aggregate and still be able to spill.
-	memoryPerThread = 96 << 20
-	interruptEvery  = 10 * time.Millisecond
-)
-
 // A session is one database with one connection, for one goroutine.
 type session struct {
-	db      capi.Database
-	conn    capi.Connection
-	root    string // the folder that it may read, if any
-	scratch string // its own folder, for spills and rewritten files
-	memory  int64
-	undo    []func()
+	settings
+	db     capi.Database
+	conn   capi.Connection
+	root   string // the folder that it may read, if any
+	zone   string
+	loaded []string // the tables that its query has created
+	undo   []func()
 }
 
-// openSession opens a database in memory. Whatever runs on it is interrupted when ctx ends.
-func openSession(ctx context.Context, c Config) (*session, error) {
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	scratch, err := makeScratch(c.TempDir)
-	if err != nil {
-		return nil, scratchFault(err)
-	}
-	s := &session{scratch: scratch, memory: cmp.Or(c.MemoryLimit, DefaultMemoryLimit)}
-	s.onClose(func() { _ = os.RemoveAll(scratch) })
-	threads := cmp.Or(c.Threads, max(1, min(runtime.GOMAXPROCS(0), int(s.memory/memoryPerThread))))
-	settings := map[string]string{
-		"memory_limit":                 fmt.Sprintf("%dB", s.memory),
-		"threads":                      strconv.Itoa(threads),
-		"temp_directory":               scratch,
+// openSession opens a database in memory.
+func openSession(with settings) (*session, error) {
+	s := &session{settings: with}
+	options := map[string]string{
+		"memory_limit":                 fmt.Sprintf("%dB", s.Memory),
+		"threads":                      strconv.Itoa(s.Threads),
+		"temp_directory":               s.Scratch,
 		"autoload_known_extensions":    "false",
 		"autoinstall_known_extensions": "false",
 		"allow_persistent_secrets":     "false",
@@ -59,30 +45,42 @@ func openSession(ctx context.Context, c Config) (*session, error) {
 		// This optimizer has the CSV reader parse a cell as the type that it is cast to, not as its own.
 		"disabled_optimizers": "type_pushdown",
 	}
-	if err := s.connect(settings); err != nil {
+	if s.SpillLimit > 0 {
+		options["max_temp_directory_size"] = fmt.Sprintf("%dB", s.SpillLimit)
+	}
+	if err := s.connect(options); err != nil {
 		s.close()
 		return nil, err
 	}
+	return s, nil
+}
+
+// openLocalSession opens a database outside a worker. Whatever runs on it is interrupted when ctx ends.
+func openLocalSession(ctx context.Context) (*session, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	scratch, err := os.MkdirTemp("", "duckdb-")
+	if err != nil {
+		return nil, scratchFault(err)
+	}
+	l := Config{}.limits()
+	s, err := openSession(settings{Memory: l.memory, Threads: l.threads, Scratch: scratch})
+	if err != nil {
+		return nil, errors.Join(err, os.Remove(scratch))
+	}
+	s.undo = slices.Insert(s.undo, 0, func() { _ = os.RemoveAll(scratch) })
 	s.interruptOn(ctx)
 	return s, nil
 }
 
-func makeScratch(parent string) (string, error) {
-	if parent != "" {
-		if err := os.MkdirAll(parent, 0o700); err != nil {
-			return "", err
-		}
-	}
-	return os.MkdirTemp(parent, "duckdb-")
-}
-
-func (s *session) connect(settings map[string]string) error {
+func (s *session) connect(options map[string]string) error {
 	var config capi.Config
 	defer capi.DestroyConfig(&config)
 	if capi.CreateConfig(&config) == capi.StateError {
 		return fault.New(fault.Internal, "DuckDB could not be configured")
 	}
-	for name, value := range settings {
+	for name, value := range options {
 		if capi.SetConfig(config, name, value) == capi.StateError {
 			return fault.New(fault.Internal, "DuckDB refused %s = %q", name, value)
 		}
@@ -101,6 +99,7 @@ func (s *session) connect(settings map[string]string) error {
 
 // interruptOn keeps interrupting once ctx has ended, since each new statement clears the flag.
 func (s *session) interruptOn(ctx context.Context) {
+	const interruptEvery = 10 * time.Millisecond
 	closing, stopped := make(chan struct{}), make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
 		defer close(stopped)
@@ -132,13 +131,23 @@ func (s *session) close() {
 // confine leaves the session no network, and no files but those of its root and scratch folders.
 func (s *session) confine() error {
 	// DuckDB checks both a pattern and the files that it matches.
-	allowed := []string{s.scratch, unglob(s.scratch)}
+	allowed := []string{s.Scratch, unglob(s.Scratch)}
 	if s.root != "" {
 		allowed = append(allowed, s.root, unglob(s.root))
 	}
-	return s.exec("SET errors_as_json = true", "SET allowed_directories = "+list(allowed),
+	return s.exec("SET errors_as_json = true", "SET Calendar = 'gregorian'", "SET allowed_directories = "+list(allowed),
 		"SET http_proxy = ''", // else a query could read the environment's, password and all
 		"SET enable_external_access = false")
+}
+
+// setZone does nothing if the session has the zone already.
+func (s *session) setZone(zone string) error {
+	if s.zone != zone && s.exec("SET TimeZone = "+literal(zone)) != nil {
+		return fault.New(fault.SQLError, "DuckDB does not know the time zone %q", zone).
+			WithHint("Set timezone to an IANA name, such as Europe/Paris.")
+	}
+	s.zone = zone
+	return nil
 }
 
 // exec runs Tideline's own statements.
@@ -168,7 +177,7 @@ func (s *session) ask(sql string) ([][]string, error) {
 	}
 	defer rows.close()
 	var all [][]string
-	err = rows.each(context.Background(), func(row table.Row) error {
+	err = rows.each(func(row table.Row) error {
 		cells := make([]string, len(rows.columns))
 		for i, c := range rows.columns {
 			cells[i] = string(table.Style{}.AppendText(nil, c.Type, row.At(i)))
@@ -179,14 +188,12 @@ func (s *session) ask(sql string) ([][]string, error) {
 	return all, err
 }
 
-// prepare binds exactly one statement, which lasts until the session closes.
-func (s *session) prepare(sql string) (capi.PreparedStatement, error) {
-	var statement capi.PreparedStatement
-	s.onClose(func() { capi.DestroyPrepare(&statement) })
+// prepare binds exactly one statement. The caller destroys it, even after an error.
+func (s *session) prepare(sql string) (statement capi.PreparedStatement, err error) {
 	if capi.Prepare(s.conn, sql, &statement) == capi.StateError {
-		return statement, parseFailure(capi.PrepareError(statement))
+		err = parseFailure(capi.PrepareError(statement))
 	}
-	return statement, nil
+	return statement, err
 }
 
 func resultFailure(result *capi.Result) error {

@@ -22,7 +22,7 @@ func (q *query) stats() engine.Stats {
 	metrics := q.profile()
 	rows, noRows := strconv.ParseInt(cmp.Or(metrics["total_rows_scanned"], "0"), 10, 64)
 	bytes, noBytes := q.bytesRead()
-	if noRows != nil || noBytes != nil {
+	if noRows != nil || noBytes != nil || bytes < 0 {
 		return engine.Stats{}
 	}
 	seconds, _ := strconv.ParseFloat(metrics["cpu_time"], 64)
@@ -50,7 +50,7 @@ func (q *query) profile() map[string]string {
 // it counts spills too, which differ from run to run.
 func (q *query) bytesRead() (int64, error) {
 	reply, err := q.ask(`SELECT coalesce(sum(bytes), 0) FROM system.main.duckdb_logs_parsed('FileSystem')
-		WHERE op = 'READ' AND NOT starts_with(path, ` + literal(filepath.Join(q.scratch, "duckdb_temp_")) + ")")
+		WHERE op = 'READ' AND NOT starts_with(path, ` + literal(filepath.Join(q.Scratch, "duckdb_temp_")) + ")")
 	if err != nil {
 		return 0, err
 	}

@@ -1,0 +1,411 @@
+//go:build cgo
+
+package duckdb
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"tideline/internal/engine"
+	"tideline/internal/table"
+)
+
+// Copies keeps a columnar copy of each large table that is queried, as a DuckDB
+// file under TempDir. It is only a cache: a query whose table has no copy, for
+// whatever reason, loads the rows itself.
+//
+// A copy holds exactly one version. When a query wants another, an idle copy of
+// the same series is changed in place by the difference. If queries are still
+// reading it, it is first duplicated, and the spare is dropped soon after.
+type Copies struct {
+	config   Config
+	maxBytes int64
+	log      *slog.Logger
+	ctx      context.Context // ends the writes at Close
+	cancel   context.CancelFunc
+	writers  sync.WaitGroup
+	// One worker builds and one updates, so that no update waits for a long build.
+	building, updating sync.Mutex
+
+	mu     sync.Mutex
+	copies []*tableCopy
+	large  map[string]bool      // the series with no row count that have turned out large
+	failed map[string]time.Time // when a series last could not be copied
+	sweep  *time.Timer
+}
+
+type tableCopy struct {
+	version engine.Version // pinned, to take the next difference from
+	columns []table.Column
+	path    string // never reused for other content, since workers know a copy by it
+	ready   chan struct{}
+
+	// These are guarded by Copies.mu.
+	written  bool
+	dropped  bool // it takes no new user, and goes with its last
+	users    int  // queries, and writers that read or write it
+	bytes    int64
+	lastUsed time.Time
+}
+
+const (
+	// minCopyRows is about where loading the rows for each query stops being cheap.
+	minCopyRows = 10_000
+	// copyLifetime outlasts a day, so that the copy under a daily child or report is kept.
+	copyLifetime = 36 * time.Hour
+	// filteredLifetime is short, since each customer's copy may pin a different version.
+	filteredLifetime = 15 * time.Minute
+	spareLifetime    = time.Minute
+	retryCopyAfter   = 10 * time.Minute
+	maxLargeSeries   = 10_000
+)
+
+// NewCopies keeps copies of at most maxBytes in all. Close it before the store that the versions are in.
+func NewCopies(c Config, maxBytes int64, log *slog.Logger) *Copies {
+	cs := &Copies{config: c, maxBytes: maxBytes, log: log, large: map[string]bool{}, failed: map[string]time.Time{}}
+	cs.ctx, cs.cancel = context.WithCancel(context.Background())
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	cs.sweep = time.AfterFunc(spareLifetime, cs.sweepExpired)
+	return cs
+}
+
+// Close stops the writes and drops every copy.
+func (cs *Copies) Close() {
+	if cs == nil {
+		return
+	}
+	cs.mu.Lock()
+	cs.cancel()
+	cs.sweep.Stop()
+	cs.mu.Unlock()
+	cs.writers.Wait()
+	cs.Forget("")
+}
+
+// Forget drops the copies whose series begins with prefix, as when their API is deleted.
+func (cs *Copies) Forget(prefix string) {
+	cs.dropWhere(func(c *tableCopy) bool { return strings.HasPrefix(c.version.Series(), prefix) })
+}
+
+func (cs *Copies) dropWhere(match func(*tableCopy) bool) {
+	if cs == nil {
+		return
+	}
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	for _, c := range slices.Clone(cs.copies) {
+		if match(c) {
+			cs.drop(c)
+		}
+	}
+}
+
+// wanted reports whether the table should be read from a copy. cs.mu is held.
+func (cs *Copies) wanted(t engine.Table) bool {
+	if t.Version == nil || cs.maxBytes <= 0 || cs.ctx.Err() != nil {
+		return false
+	}
+	series := t.Version.Series()
+	rows, counted := t.Version.RowCount()
+	return (cs.large[series] || (counted && rows >= minCopyRows)) && time.Since(cs.failed[series]) > retryCopyAfter
+}
+
+// noteSize learns from a query that loaded the table itself whether it deserves a copy.
+func (cs *Copies) noteSize(t engine.Table, rows int64) {
+	if cs == nil || t.Version == nil || rows < minCopyRows {
+		return
+	}
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if len(cs.large) >= maxLargeSeries {
+		clear(cs.large)
+	}
+	if _, counted := t.Version.RowCount(); !counted {
+		cs.large[t.Version.Series()] = true
+	}
+}
+
+// needsBuilding reports whether a query of the table would wait for all its rows to be copied.
+func (cs *Copies) needsBuilding(t engine.Table) bool {
+	if cs == nil {
+		return false
+	}
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	return cs.wanted(t) && !slices.ContainsFunc(cs.copies, func(c *tableCopy) bool { return c.written && c.related(t) })
+}
+
+func (c *tableCopy) related(t engine.Table) bool {
+	return c.version.Series() == t.Version.Series() && table.SameColumns(c.columns, t.Columns)
+}
+
+// acquire gives the path of a copy of exactly the table's version, which stays as
+// it is until release. The path is empty if the table has no copy.
+func (cs *Copies) acquire(ctx context.Context, t engine.Table) (path string, release func(), err error) {
+	for cs != nil {
+		c, isOwn := cs.find(t)
+		if c == nil {
+			break
+		}
+		select {
+		case <-c.ready:
+		case <-ctx.Done():
+			cs.release(c)
+			return "", nil, context.Cause(ctx)
+		}
+		if isOwn && cs.intact(c) {
+			return c.path, func() { cs.release(c) }, nil
+		}
+		cs.release(c)
+	}
+	return "", func() {}, nil
+}
+
+// intact reports whether the copy was written and is still there.
+func (cs *Copies) intact(c *tableCopy) bool {
+	info, err := os.Stat(c.path)
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if !c.written || err != nil || info.Size() != c.bytes {
+		cs.drop(c)
+		return false
+	}
+	return true
+}
+
+// find adds a user to the copy of the table's version, and starts writing it if
+// there is none. It may instead give an unfinished copy of another version, to wait for.
+func (cs *Copies) find(t engine.Table) (_ *tableCopy, isOwn bool) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if !cs.wanted(t) {
+		return nil, false
+	}
+	var base, unfinished *tableCopy
+	for _, c := range cs.copies {
+		switch {
+		case !c.related(t):
+		case c.version.ID() == t.Version.ID():
+			c.users++
+			return c, true
+		case !c.written:
+			unfinished = c
+		case base == nil || c.users == 0 || base.users > 0:
+			base = c
+		}
+	}
+	if base == nil && unfinished != nil {
+		unfinished.users++
+		return unfinished, false
+	}
+	t.Version.Retain()
+	c := &tableCopy{version: t.Version, columns: t.Columns, ready: make(chan struct{}), users: 2,
+		path: filepath.Join(cs.config.TempDir, "copy-"+rand.Text()+".duckdb")}
+	inPlace := base != nil && base.users == 0
+	if base != nil {
+		if base.users++; inPlace {
+			cs.drop(base)
+		}
+	}
+	cs.copies = append(cs.copies, c)
+	// The write outlives the query, or a table that takes longer than a query may would never get its copy.
+	cs.writers.Go(func() { cs.finish(c, cs.write(c, base, inPlace)) })
+	return c, true
+}
+
+// write fills the copy from base and the difference, or failing that from all the rows. It releases base.
+func (cs *Copies) write(c, base *tableCopy, inPlace bool) error {
+	began := time.Now()
+	if base != nil {
+		changes, err := cs.update(c, base, inPlace)
+		if cs.release(base); err == nil {
+			cs.log.Debug("updated a columnar copy", "changes", changes, "in_place", inPlace, "took", time.Since(began))
+			return nil
+		}
+		cs.log.Debug("a columnar copy will be built again", "reason", err)
+		_ = os.Remove(c.path)
+	}
+	cs.building.Lock()
+	defer cs.building.Unlock()
+	err := cs.run(opCreateCopy, c, c.version.Rows)
+	if err == nil {
+		cs.log.Debug("built a columnar copy", "took", time.Since(began))
+	}
+	return err
+}
+
+var (
+	errManyChanges = errors.New("more than half of the rows have changed")
+	errInexactKey  = errors.New("DuckDB may take two of its keys for one")
+	errNoRoom      = errors.New("it does not fit in columnar_cache, or above min_free")
+)
+
+func (cs *Copies) update(c, base *tableCopy, inPlace bool) (changes int64, err error) {
+	for _, at := range c.version.Key() {
+		// For DuckDB, 1 month is 30 days.
+		if t := c.columns[at].Type; t.Holds(table.Interval) || t.Holds(table.TimeTZ) {
+			return 0, errInexactKey
+		}
+	}
+	cs.updating.Lock()
+	defer cs.updating.Unlock()
+	if needed := diskUsage(base.path); cs.disk().room() < needed {
+		return 0, errNoRoom
+	}
+	move := copyFile
+	if inPlace {
+		move = os.Rename
+	}
+	if err := move(base.path, c.path); err != nil {
+		return 0, err
+	}
+	rows, counted := c.version.RowCount()
+	var change table.Row
+	err = cs.run(opUpdateCopy, c, func(ctx context.Context, yield func(table.Row) error) error {
+		return c.version.Changes(ctx, base.version, func(row table.Row, deleted bool) error {
+			if changes++; counted && changes > rows/2 {
+				return errManyChanges
+			}
+			change = append(change[:0].Append(table.AppendBool(make(table.Value, 0, 1), deleted)), row...)
+			return yield(change)
+		})
+	})
+	return changes, err
+}
+
+func (cs *Copies) disk() reserve { return reserve{cs.config.TempDir, cs.config.MinFree} }
+
+func copyFile(from, to string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, source)
+	return errors.Join(err, target.Close())
+}
+
+// run has a worker write the rows to the copy, and stops it if the file outgrows the bound.
+func (cs *Copies) run(op operation, c *tableCopy, rows func(context.Context, func(table.Row) error) error) error {
+	const measureEvery = 1 << 16
+	info := tableInfo{Columns: c.columns, Key: c.version.Key(), Copy: c.path}
+	write := call{config: cs.config, request: request{Op: op, Tables: []tableInfo{info}}}
+	write.rows = func(ctx context.Context, _ int, yield func(table.Row) error) error {
+		count := 0
+		return rows(ctx, func(row table.Row) error {
+			if count++; count%measureEvery == 0 && diskUsage(c.path) > cs.maxBytes {
+				return errNoRoom
+			}
+			return yield(row)
+		})
+	}
+	_, err := write.do(cs.ctx)
+	return err
+}
+
+// finish wakes the queries that wait for the copy, and makes room for it.
+func (cs *Copies) finish(c *tableCopy, err error) {
+	bytes := diskUsage(c.path)
+	if err == nil && bytes > cs.maxBytes {
+		err = errNoRoom
+	}
+	cs.mu.Lock()
+	if c.written, c.bytes = err == nil, bytes; err != nil {
+		cs.failed[c.version.Series()] = time.Now()
+		cs.drop(c)
+	}
+	cs.mu.Unlock()
+	if err != nil && cs.ctx.Err() == nil {
+		cs.log.Warn("an API has no columnar copy for now, so each query loads its rows", "error", err)
+	}
+	cs.release(c)
+	close(c.ready)
+}
+
+// release removes a user, and then the least recently used copies that are over the bound.
+func (cs *Copies) release(c *tableCopy) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	c.users, c.lastUsed = c.users-1, time.Now()
+	if c.dropped && c.users == 0 {
+		c.remove()
+	}
+	for {
+		var total int64
+		var oldest *tableCopy
+		for _, other := range cs.copies {
+			if total += other.bytes; other.users == 0 && (oldest == nil || other.lastUsed.Before(oldest.lastUsed)) {
+				oldest = other
+			}
+		}
+		if total <= cs.maxBytes || oldest == nil {
+			return
+		}
+		cs.drop(oldest)
+	}
+}
+
+// drop takes a copy off the list, and removes it once nobody uses it. cs.mu is held.
+func (cs *Copies) drop(c *tableCopy) {
+	if c.dropped {
+		return
+	}
+	c.dropped, cs.copies = true, slices.DeleteFunc(cs.copies, func(other *tableCopy) bool { return other == c })
+	if c.users == 0 {
+		c.remove()
+	}
+}
+
+func (c *tableCopy) remove() {
+	c.version.Release()
+	if os.Remove(c.path) == nil {
+		// The disk gets its room back only when no worker has the file open.
+		go workers.stopIdle(func(p *process) bool { return strings.Contains(p.copies, c.path) })
+	}
+}
+
+// sweepExpired drops the copies that have not been used for their lifetime.
+func (cs *Copies) sweepExpired() {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	for _, c := range slices.Clone(cs.copies) {
+		if c.users == 0 && time.Since(c.lastUsed) > cs.lifetime(c) {
+			cs.drop(c)
+		}
+	}
+	for series, at := range cs.failed {
+		if time.Since(at) > retryCopyAfter {
+			delete(cs.failed, series)
+		}
+	}
+	if cs.ctx.Err() == nil {
+		cs.sweep.Reset(spareLifetime)
+	}
+}
+
+func (cs *Copies) lifetime(c *tableCopy) time.Duration {
+	superseded := slices.ContainsFunc(cs.copies, func(other *tableCopy) bool {
+		return other.version.Series() == c.version.Series() && other.lastUsed.After(c.lastUsed)
+	})
+	if superseded {
+		return spareLifetime
+	}
+	if _, counted := c.version.RowCount(); !counted {
+		return filteredLifetime
+	}
+	return copyLifetime
+}
