@@ -146,6 +146,7 @@ func TestAFolderPassesTheEngineSuite(t *testing.T) {
 		copyOut, "WITH x AS (" + copyOut + ") SELECT 1", "ATTACH " + literal(filepath.Join(dir, "made.duckdb")),
 		"SET threads = 1", "PRAGMA version", "CALL checkpoint()", "FROM checkpoint()", "SELECT * FROM system.main.Enable_Logging()",
 		"SELECT (FROM query('SELECT 1'))",
+		"SELECT write_log('x', log_type := 'FileSystem')", "SELECT n FROM numbers WHERE (n::TEXT).Write_Log() IS NULL",
 	}})
 	if files, _ := os.ReadDir(dir); len(files) != 1 {
 		t.Errorf("the folder now holds %v", files)

@@ -68,7 +68,8 @@ func startProcess(l limits) (_ *process, err error) {
 		Path: self, Args: []string{os.Args[0], workerArgument}, ExtraFiles: theirs, Stderr: &p.stderr,
 		// In a group of its own, it gets no Ctrl-C: the server decides when its queries end.
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
-		Env:         append(os.Environ(), workerVariable+"=1"),
+		// By default DuckDB's allocator never unmaps, and the cap counts what is mapped.
+		Env: append(os.Environ(), workerVariable+"=1", "DUCKDB_JE_MALLOC_CONF=retain:false"),
 	}
 	if err := p.cmd.Start(); err != nil {
 		return nil, err

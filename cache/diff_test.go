@@ -1,0 +1,63 @@
+package cache
+
+import (
+	"bytes"
+	"maps"
+	"math/rand/v2"
+	"testing"
+
+	"tideline/internal/table"
+)
+
+func (m model) visible() map[string][]byte {
+	rows := map[string][]byte{}
+	for id, e := range m {
+		if !e.Hidden {
+			rows[string(keyOf(id))] = e.Row
+		}
+	}
+	return rows
+}
+
+func TestADiffTurnsAnyVersionIntoAnyOther(t *testing.T) {
+	r, s := rand.New(rand.NewPCG(1, 2)), openStore(t, t.TempDir(), Options{})
+	id, err := s.NewTable()
+	check(t, err)
+	var m model
+	var number uint64
+	var models []model
+	var versions []*Version
+	for step := range 30 {
+		changes := randomChanges(r, min(step, 1)*(r.IntN(12)+1))
+		if step == 25 { // a rebuild shares nothing
+			number, changes, m = 0, m.with(changes), nil
+		}
+		number, m = load(t, s, id, number, plain, changes), m.with(changes)
+		v, err := s.Version(id, number)
+		check(t, err)
+		defer v.Release()
+		models, versions = append(models, m), append(versions, v)
+
+		other := r.IntN(step + 1)
+		for _, pair := range [][2]int{{max(step-1, 0), step}, {step, max(step-1, 0)}, {other, step}, {step, other}} {
+			from, to := pair[0], pair[1]
+			rows, seen := models[from].visible(), map[string]bool{}
+			check(t, versions[to].Diff(t.Context(), versions[from], func(key []byte, row table.Row) error {
+				if seen[string(key)] {
+					t.Fatalf("from step %d to %d, the key %x came twice", from, to, key)
+				}
+				seen[string(key)] = true
+				if delete(rows, string(key)); row != nil {
+					rows[string(key)] = bytes.Clone(row)
+				}
+				return nil
+			}))
+			if !maps.EqualFunc(rows, models[to].visible(), bytes.Equal) {
+				t.Fatalf("the diff from step %d does not give step %d", from, to)
+			}
+			if max(from, to) == step && max(from-to, to-from) == 1 && len(seen) > len(changes) {
+				t.Errorf("from step %d to %d, %d changes gave %d keys", from, to, len(changes), len(seen))
+			}
+		}
+	}
+}
