@@ -45,6 +45,9 @@ const chunkSerialBits = 40
 // not match a failure that may pass, such as a lack of room or of file descriptors.
 var ErrDamaged = disk.ErrDamaged
 
+// DefaultMinFreeBytes is Options.MinFreeBytes unless that is set.
+const DefaultMinFreeBytes = 256 << 20
+
 // Options tune a store. The zero value is fit for use.
 type Options struct {
 	// ChunkCacheBytes bounds the decoded chunks and rendered rows in memory. 0 is 512 MiB.
@@ -107,7 +110,7 @@ func lockStore(dir string, o Options, free func(string) (int64, error)) (*Store,
 	}
 	s := &Store{
 		dir: dir, lock: lock, log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
-		guard:  &disk.Guard{Dir: dir, Reserve: max(cmp.Or(o.MinFreeBytes, 256<<20), disk.Floor*3/2), Free: free, Log: o.Logger},
+		guard:  &disk.Guard{Dir: dir, Reserve: max(cmp.Or(o.MinFreeBytes, DefaultMinFreeBytes), disk.Floor*3/2), Free: free, Log: o.Logger},
 		pool:   tree.NewPool(cmp.Or(o.ChunkCacheBytes, 512<<20)),
 		tables: map[TableID]*tableState{},
 	}

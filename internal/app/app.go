@@ -3,6 +3,7 @@
 package app
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -71,7 +72,10 @@ func (a *App) open() (err error) {
 			return err
 		}
 	}
-	local := duckdb.Config{DataDir: c.Data, TempDir: filepath.Join(c.Data, "tmp"), MemoryLimit: int64(c.LocalMemory)}
+	local := duckdb.Config{
+		DataDir: c.Data, TempDir: filepath.Join(c.Data, "tmp"), MemoryLimit: int64(c.LocalMemory),
+		MinFree: cmp.Or(int64(c.MinFree), cache.DefaultMinFreeBytes),
+	}
 	sources := map[string]service.Source{}
 	for name, s := range c.Sources {
 		e, err := openEngine(s, local)
@@ -137,5 +141,6 @@ func (a *App) Close() (err error) {
 	for _, e := range a.engines {
 		err = errors.Join(err, e.Close())
 	}
+	duckdb.StopWorkers()
 	return err
 }
