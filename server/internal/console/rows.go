@@ -220,7 +220,7 @@ func (r *rowsView) describeSnapshot(src *read.Source, a *apiView) {
 		defer q.Close()
 		columns, a.Snapshot = q.Columns(), "The rows of all "+display.Plural(len(src.Snapshots), "snapshot")
 		meta := q.Meta(time.Now())
-	version, asOf := meta.Version, meta.RefreshedAt
+		version, asOf := meta.Version, meta.RefreshedAt
 		for _, s := range src.Snapshots {
 			if chosen != "all" && s.Version == version && s.AsOf.Equal(asOf) {
 				a.Snapshot = display.Plural(s.RowCount, "row") + ", as of " + display.Moment(s.AsOf, a.Zone)
