@@ -2,7 +2,10 @@ package read
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
+	"tideline/cache"
 	"tideline/internal/engine"
 	"tideline/internal/table"
 )
@@ -23,10 +26,67 @@ func (s *Source) Table(name string, withSnapshots bool) (t engine.Table, release
 }
 
 // table offers an engine the rows of an export, for as long as the query is open.
+// The engine may keep a copy if they are those of one version, under no filter but the row filter.
 func (q *Query) table(name string) engine.Table {
-	rows := func(ctx context.Context, yield func(table.Row) error) error {
-		_, err := q.Read(ctx, yield)
-		return q.source.WithAPIName(err)
+	v := &tableVersion{query: *q} // a copy, which Close leaves alone
+	t := engine.Table{Name: name, Columns: q.Columns(), Rows: v.Rows, Hex: q.source.Style.Hex}
+	if q.view.united || slices.ContainsFunc(q.filters, func(f filter) bool { return !f.ofRowFilter }) {
+		return t
 	}
-	return engine.Table{Name: name, Columns: q.Columns(), Rows: rows}
+	v.stored = q.view.layouts[0].version
+	v.series = SeriesPrefix(v.stored.Table()) + fmt.Sprint(v.stored.Layout().Key)
+	if v.stored != q.source.Version {
+		v.series += " snapshots" // so that a query of the past leaves the latest copy as it is
+	}
+	for _, f := range q.filters {
+		v.series += fmt.Sprintf(" %d %d %q", f.column, f.op, f.values)
+	}
+	t.Version = v
+	return t
+}
+
+// SeriesPrefix begins the engine.Version.Series of all of a table's versions, and of no other's.
+func SeriesPrefix(t cache.TableID) string { return fmt.Sprintf("table %d: ", t) }
+
+// A tableVersion is the rows of a stored version that pass a query's row filter.
+type tableVersion struct {
+	query  Query
+	stored *cache.Version
+	series string
+}
+
+func (v *tableVersion) Series() string { return v.series }
+func (v *tableVersion) ID() uint64     { return v.stored.RowsID() }
+func (v *tableVersion) Key() []int     { return v.stored.Layout().Key }
+func (v *tableVersion) Retain()        { v.stored.Retain() }
+func (v *tableVersion) Release()       { v.stored.Release() }
+
+func (v *tableVersion) RowCount() (rows int64, counted bool) {
+	if len(v.query.filters) > 0 {
+		return 0, false
+	}
+	return v.stored.RowCount(), true
+}
+
+func (v *tableVersion) Rows(ctx context.Context, yield func(table.Row) error) error {
+	_, err := v.query.Read(ctx, yield)
+	return v.query.source.WithAPIName(err)
+}
+
+// Changes takes a row that no longer passes the row filter for a deleted one.
+func (v *tableVersion) Changes(ctx context.Context, from engine.Version, yield func(row table.Row, deleted bool) error) error {
+	earlier, ok := from.(*tableVersion)
+	if !ok || earlier.series != v.series {
+		return fmt.Errorf("%q is not of the series %q", from.Series(), v.series)
+	}
+	values := make([]table.Value, len(v.stored.Layout().Columns))
+	return v.stored.Diff(ctx, earlier.stored, func(key []byte, row table.Row) error {
+		if row != nil && passes(v.query.filters, row) {
+			return yield(row, false)
+		}
+		for _, at := range v.Key() {
+			values[at], key = table.NextPart(key)
+		}
+		return yield(table.RowOf(values...), true)
+	})
 }

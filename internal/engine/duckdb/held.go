@@ -35,7 +35,8 @@ func (h *heldTables) bind(_ context.Context, q *query) error {
 	for _, name := range q.outline.tables {
 		i := slices.IndexFunc(tables, func(t tableInfo) bool { return strings.EqualFold(t.Name, name.name) })
 		if i < 0 {
-			isolate = isolate || !q.outline.ctes[strings.ToLower(name.name)]
+			// Outside the WITH clause's scope, a name with a dot would be taken for a file.
+			isolate = isolate || !q.outline.ctes[strings.ToLower(name.name)] || strings.Contains(name.name, ".")
 			q.absent = append(q.absent, absence{name, fault.New(fault.SQLError, "there is no table %q here", name).
 				WithHint(`This SQL reads only cached APIs. Name each as {{ ref "name" }}.`)})
 		} else if !slices.Contains(named, i) {
