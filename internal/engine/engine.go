@@ -34,6 +34,9 @@ type Query struct {
 	Zone *time.Location // of the session; never nil
 	// Params are the values of the SQL's parameters. Only DuckDB binds them.
 	Params []Param
+	// Explain, if set, makes Run return the plan of SQL, as one cell of text, in
+	// place of its rows. It is the text that asks for the plan, and is never a user's.
+	Explain string
 	// Watch, if set, is given the statistics so far whenever the engine has new ones.
 	Watch func(Stats) error
 }

@@ -155,7 +155,7 @@ func (d *duck) newCall(op operation, q engine.Query) (*call, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := request{Op: op, Path: d.config.Path, DataDir: d.config.DataDir, TempDir: d.config.TempDir, SQL: sql, Zone: q.Zone.String()}
+	r := request{Op: op, Path: d.config.Path, DataDir: d.config.DataDir, TempDir: d.config.TempDir, SQL: sql, Explain: q.Explain, Zone: q.Zone.String()}
 	for _, p := range q.Params {
 		r.Params, r.Values = append(r.Params, engine.Param{Name: p.Name, Type: p.Type}), r.Values.Append(p.Value)
 	}

@@ -21,6 +21,8 @@ type outline struct {
 	star    bool            // it may use columns that it does not name
 	limited bool
 	ctes    map[string]bool // the names of its WITH clauses, in lower case
+	// functions are the table functions that it calls, in lower case.
+	functions []string
 	// introspects is true if it may read more than the rows of its tables, such as the catalog or a file.
 	introspects bool
 }
@@ -127,6 +129,7 @@ func (o *outline) visit(n node) error {
 	case "TABLE_FUNCTION":
 		function, _ := n["function"].(map[string]any)
 		name := strings.ToLower(node(function).text("function_name"))
+		o.functions = append(o.functions, name)
 		if slices.Contains(barred, name) {
 			return notReadOnly("the SQL calls " + name + ", which does more than read a table")
 		}

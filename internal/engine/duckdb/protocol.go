@@ -59,10 +59,11 @@ type request struct {
 	Path, DataDir, TempDir string
 	Tables                 []tableInfo
 
-	SQL    string
-	Zone   string
-	Params []engine.Param // without their values, since gob would turn an empty one into NULL
-	Values table.Row
+	SQL     string
+	Explain string
+	Zone    string
+	Params  []engine.Param // without their values, since gob would turn an empty one into NULL
+	Values  table.Row
 }
 
 // settings are what a database is opened with.

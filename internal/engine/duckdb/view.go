@@ -93,12 +93,17 @@ const (
 )
 
 // settled reports whether another write would be sure to give the file another time of change.
-func settled(info os.FileInfo) bool {
-	tick := 50 * time.Millisecond
-	if info.ModTime().Nanosecond() == 0 {
-		tick = 2 * time.Second // the disk keeps whole seconds
+func settled(info os.FileInfo) bool { return time.Since(info.ModTime()) > clockTick(info.ModTime()) }
+
+// coarseTick is the step of the clock on a disk that keeps whole seconds.
+const coarseTick = 2 * time.Second
+
+// clockTick is the longest step of the clock that gave a file this time.
+func clockTick(stamp time.Time) time.Duration {
+	if stamp.Nanosecond() == 0 {
+		return coarseTick
 	}
-	return time.Since(info.ModTime()) > tick
+	return 50 * time.Millisecond
 }
 
 func (m *memo[T]) get(path string, info os.FileInfo, learn func() (T, error)) (T, error) {

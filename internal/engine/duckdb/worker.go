@@ -105,7 +105,7 @@ func (w *worker) handle(r *request, res *result) error {
 	if r.Op == opCreateCopy || r.Op == opUpdateCopy {
 		return w.writeCopy(r)
 	}
-	q := &query{memory: r.Settings.Memory, sql: r.SQL, params: r.Params, withRows: r.Op == opRun, metered: r.Path != ""}
+	q := &query{memory: r.Settings.Memory, sql: r.SQL, params: r.Params, withRows: r.Op == opRun && r.Explain == "", metered: r.Path != ""}
 	for i, rest := 0, r.Values; i < len(q.params); i++ {
 		q.params[i].Value, rest = rest.Next()
 	}
@@ -119,6 +119,8 @@ func (w *worker) handle(r *request, res *result) error {
 		res.Columns, err = q.describe()
 	case r.Op == opEstimate && q.metered:
 		res.Estimate.Scans, err = q.scans()
+	case r.Explain != "":
+		err = q.sendPlan(r.Explain, w)
 	case r.Op == opRun:
 		if err = q.stream(w); q.metered && err == nil {
 			res.Stats = q.stats()

@@ -94,17 +94,11 @@ func (e *Engine) hasAtMost(ctx context.Context, in input, rows int64) bool {
 }
 
 func (e *Engine) inputs(ctx context.Context, query string, zone *time.Location) ([]input, error) {
-	s := statement{
-		before: "EXPLAIN (TYPE IO, FORMAT JSON) WITH tideline_query AS (", query: query,
-		after: ") SELECT * FROM tideline_query", zone: zone,
-	}
+	s := explainStatement("EXPLAIN (TYPE IO, FORMAT JSON)", query, zone)
 	var plan struct{ InputTableColumnInfos []input }
-	_, err := e.execute(ctx, s, func(p page) error {
-		var cells [1][1]string
-		if p.data != nil && (json.Unmarshal(p.data, &cells) != nil || json.Unmarshal([]byte(cells[0][0]), &plan) != nil) {
-			return e.explain(errProtocol, s)
-		}
-		return nil
-	})
+	text, _, err := e.readPlan(ctx, s)
+	if err == nil && json.Unmarshal([]byte(text), &plan) != nil {
+		err = e.explain(errProtocol, s)
+	}
 	return plan.InputTableColumnInfos, err
 }

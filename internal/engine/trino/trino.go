@@ -151,6 +151,9 @@ func (e *Engine) Run(ctx context.Context, q engine.Query, sink engine.Sink) (eng
 	if err != nil {
 		return engine.Stats{Known: true}, err
 	}
+	if q.Explain != "" {
+		return e.runExplain(ctx, query, q, sink)
+	}
 	columns, stats, err := e.describe(ctx, query, q.Zone)
 	if err != nil {
 		return stats, err

@@ -1,0 +1,207 @@
+package lake
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"tideline/internal/engine"
+	"tideline/internal/fault"
+	"tideline/internal/table"
+)
+
+// icebergTable is one look at an Iceberg table.
+type icebergTable struct {
+	*watcher
+	name tableName
+	plan *queryPlan
+
+	fields     []table.Column // of its partition specs
+	fieldsRead bool
+}
+
+func (t *icebergTable) changes(ctx context.Context, was tableState) (engine.TableChange, tableState, error) {
+	change := engine.TableChange{Method: was.method()}
+	current, err := t.currentSnapshot(ctx)
+	if err != nil {
+		return change, was, err
+	}
+	pinned, err := t.pinned(ctx, current)
+	if err != nil {
+		return change, was, err
+	}
+	now, degraded := was, ""
+	if current != was.Version {
+		if now, degraded, err = t.read(ctx, was); err != nil {
+			return change, was, err
+		}
+	}
+	now.Pinned, change.Method = pinned, now.method()
+	switch {
+	case was.Version == "":
+		change.Changed, change.Reason = true, "it has not been looked at before"
+	case !slices.Equal(pinned, was.Pinned):
+		change.Changed, change.Reason = true, "the query reads another branch, tag or snapshot of it than before"
+	case now.Version != was.Version:
+		change = t.compare(ctx, was, &now)
+	}
+	if degraded != "" {
+		change.Reason = strings.TrimPrefix(change.Reason+"; "+degraded, "; ")
+	}
+	if t.AfterRead && was.Version != "" {
+		change.Undone, now.Snapshots = t.undone(ctx, was, now)
+	}
+	return change, now, nil
+}
+
+func (s tableState) method() engine.Method {
+	if s.Described {
+		return engine.ByPeriod
+	}
+	return engine.AsWhole
+}
+
+// pinned lists the snapshots, other than the current one, that the query reads.
+// A commit since the plan was made looks the same, so it asks for the plan again.
+func (t *icebergTable) pinned(ctx context.Context, current string) ([]string, error) {
+	first := t.plan.snapshotsBut(t.name, current)
+	if len(first) == 0 {
+		return nil, nil
+	}
+	again, err := t.watcher.plan(ctx, t.SQL)
+	if err != nil {
+		return nil, err
+	}
+	second := again.snapshotsBut(t.name, current)
+	return slices.DeleteFunc(first, func(id string) bool { return !slices.Contains(second, id) }), nil
+}
+
+// read takes the table's state in as much detail as it can. degraded says why it has less than it might.
+func (t *icebergTable) read(ctx context.Context, was tableState) (now tableState, degraded string, err error) {
+	c := was.Column
+	if c == nil {
+		if c, err = t.chooseColumn(ctx); err != nil {
+			return now, "", err
+		}
+	}
+	level := snapshotsOnly
+	if c != nil {
+		t.readPartitionFields(ctx)
+		if level = withFiles; !t.listable(ctx, was) {
+			level = withManifests
+		}
+	}
+	for ; ; level-- {
+		if now, err = t.list(ctx, c, level); err == nil || level == snapshotsOnly {
+			break
+		}
+		degraded = "some of its metadata could not be read: " + fault.From(err).Message
+	}
+	if err == nil && now.Described {
+		now.markDeletes(was)
+	}
+	return now, degraded, err
+}
+
+func (t *icebergTable) listable(ctx context.Context, was tableState) bool {
+	files, err := t.countFiles(ctx, was)
+	return err == nil && files <= maxListedFiles
+}
+
+// chooseColumn picks the column to watch the table by; nil if the window narrows none.
+func (t *icebergTable) chooseColumn(ctx context.Context) (*column, error) {
+	elsewhere, err := t.scansOf(ctx, t.Elsewhere)
+	if err != nil {
+		return nil, err
+	}
+	columns := t.plan.windowColumns(t.name, elsewhere)
+	if len(columns) == 0 {
+		return nil, nil
+	}
+	t.readPartitionFields(ctx)
+	partitions := func(c column) bool {
+		return slices.ContainsFunc(t.fields, func(f table.Column) bool { return c.partitioningBy(f.Name).known })
+	}
+	for _, preferred := range []func(column) bool{
+		func(c column) bool { return partitions(c) && c.temporal() }, column.temporal, partitions,
+	} {
+		if i := slices.IndexFunc(columns, preferred); i >= 0 {
+			return &columns[i], nil
+		}
+	}
+	return &columns[0], nil
+}
+
+// compare finds where the rows of two snapshots may differ.
+func (t *icebergTable) compare(ctx context.Context, was tableState, now *tableState) engine.TableChange {
+	change := engine.TableChange{Method: now.method()}
+	described := was.Described && now.Described
+	var history []commit
+	if !described || !now.keepsManifestsOf(was) {
+		// Files were rewritten or removed. The commits, if they still exist, can show that no row was.
+		if history, _ = t.commits(ctx, was.Version, now.Version); onlyCompaction(history) {
+			change.Reason = "it was only compacted"
+			return change
+		}
+	}
+	if !described {
+		change.Changed, change.Reason = true, "it has a new snapshot"
+		if now.Column == nil {
+			change.Reason += ", and the window does not narrow it"
+		}
+		return change
+	}
+	var spans []span
+	if was.Listed && now.Listed {
+		spans, change.Reason = t.changedRows(ctx, was, now, history)
+	} else {
+		spans, change.Reason = changedManifests(was, *now), "its manifests changed"
+	}
+	if change.Changed = len(spans) > 0; !change.Changed {
+		change.Reason = "it has a new snapshot with the same rows"
+		return change
+	}
+	c := *now.Column
+	for _, s := range spans {
+		if hint, ok := c.hint(s, t.Zone); ok {
+			change.Hints = append(change.Hints, hint)
+		}
+		change.NullTime = change.NullTime || s.Null
+	}
+	change.Reads = func(ctx context.Context, sql string) (bool, error) {
+		scans, err := t.scansOf(ctx, sql)
+		return slices.ContainsFunc(scans, func(s scan) bool { return s.name() == t.name && s.reads(c, spans) }), err
+	}
+	return change
+}
+
+// undone reports whether a read between two states may have seen rows that are
+// in neither. It also gives the snapshots that it has accounted for.
+func (t *icebergTable) undone(ctx context.Context, was, now tableState) (bool, []string) {
+	if now.Version == was.Version {
+		latest, err := t.list(ctx, nil, snapshotsOnly)
+		if err != nil {
+			return true, was.Snapshots
+		}
+		if latest.Version != now.Version {
+			// A commit has just come in. It stays new for the next look.
+			latest.Snapshots = slices.DeleteFunc(latest.Snapshots, func(id string) bool { return id == latest.Version })
+		}
+		now.Snapshots = latest.Snapshots
+	}
+	fresh := 0
+	for _, id := range now.Snapshots {
+		if _, known := slices.BinarySearch(was.Snapshots, id); !known {
+			fresh++
+		}
+	}
+	if fresh == 0 || fresh == 1 && now.Version != was.Version && !slices.Contains(was.Snapshots, now.Version) {
+		return false, now.Snapshots
+	}
+	// A snapshot off the path was rolled back, and a later commit may have removed the files of an earlier one.
+	path, linked := t.commits(ctx, was.Version, now.Version)
+	if !linked || len(path) != fresh {
+		return true, now.Snapshots
+	}
+	return slices.ContainsFunc(path[:fresh-1], func(c commit) bool { return c.removes && !c.compacts() }), now.Snapshots
+}
