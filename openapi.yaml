@@ -826,6 +826,8 @@ components:
         time_format: {type: string, description: What an integer time column counts., enum: [yyyymmdd, seconds, millis, micros, nanos]}
         grain: {$ref: "#/components/schemas/Grain"}
         period_start: {type: string, description: "The weekday on which a week begins, or the month in which a quarter or year does."}
+        watch: {type: boolean, description: "Ask the source's metadata what has changed, and read only those periods."}
+        watch_ignore: {type: array, items: {type: string}, description: Tables whose changes do not count under `watch`.}
         margin: {type: string, description: "How far a row's inputs may lie from its time: a duration."}
         lookahead: {type: string, description: "How long after `as_of` the window ends: a duration, or `all`."}
         check_windows: {type: boolean, description: "`false` turns off the checks that the SQL does not depend on its window."}

@@ -59,7 +59,9 @@ func (s *Spec) Changes(old *Spec) []string {
 	for i, now := range s.meaning() {
 		// A new grain or zone moves the start, but the user did not edit that.
 		movedStart := now.field == "start" && s.Definition.Start == old.Definition.Start
-		if now != was[i] && !movedStart && (now.field != "backfill_sql" || !s.onlyReformats(old)) {
+		// Watch brings its own default policy, which the cached rows suit as well.
+		movedPolicy := now.field == "policy" && s.Definition.Watch != old.Definition.Watch && s.Policy.revises() && old.Policy.revises()
+		if now != was[i] && !movedStart && !movedPolicy && (now.field != "backfill_sql" || !s.onlyReformats(old)) {
 			fields = append(fields, now.field)
 		}
 	}

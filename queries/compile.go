@@ -36,12 +36,12 @@ func Compile(d Definition) (*Spec, error) {
 		return nil, err
 	}
 	s := &Spec{Definition: d, Name: d.Name}
-	for _, step := range []func() error{s.readValues, s.readSQL, s.readLookback, s.checkTogether} {
+	for _, step := range []func() error{s.readValues, s.readSQL, s.readWatch, s.readLookback, s.checkTogether} {
 		if err := step(); err != nil {
 			return nil, err
 		}
 	}
-	s.Warnings = append(s.warnings(), d.shellVariableWarnings()...)
+	s.Warnings = slices.Concat(s.Warnings, s.warnings(), d.shellVariableWarnings())
 	return s, nil
 }
 
@@ -116,7 +116,7 @@ func (s *Spec) readSQL() error {
 		s.Policy, s.Source = Full, ""
 	case d.Policy != "":
 		s.Policy = Policy(d.Policy)
-	case d.ProbeSQL != "":
+	case d.ProbeSQL != "" || d.Watch:
 		s.Policy = ReplaceWindow
 	}
 	if s.Backfill, err = s.newSQL("backfill_sql", backfill, false); err != nil {

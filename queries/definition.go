@@ -33,6 +33,9 @@ type Definition struct {
 	MaxLookback string   `json:"max_lookback,omitempty" validate:"omitempty,duration"`
 	AuditShare  *float64 `json:"audit_share,omitempty" validate:"omitnil,gt=0,lte=1"`
 
+	Watch       bool     `json:"watch,omitempty"`
+	WatchIgnore []string `json:"watch_ignore,omitempty" validate:"max=1000,distinct,dive,required,max=500"`
+
 	Margin       string `json:"margin,omitempty" validate:"omitempty,duration"`
 	Lookahead    string `json:"lookahead,omitempty" validate:"omitempty,lookahead"`
 	CheckWindows *bool  `json:"check_windows,omitempty"`

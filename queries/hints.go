@@ -64,6 +64,8 @@ var examplesOfFields = map[string]string{
 	"timezone":        "Write a place such as America/New_York. An abbreviation or an offset does not say when the clocks change.",
 	"start":           "Write a date as year-month-day, such as 2026-01-31, or a duration such as 90d.",
 	"lookback":        "Write a duration such as 3d, or auto.",
+	"watch":           "Write true or false.",
+	"watch_ignore":    "Write the tables whose changes do not count, as in watch_ignore: [shops].",
 	"margin":          "Write a duration such as 7d: how far a row's inputs may lie from its time.",
 	"lookahead":       "Write a duration such as 90d, or all.",
 	"period_start":    "Write a weekday such as sunday with grain: week, or a month such as april with grain: quarter or year.",

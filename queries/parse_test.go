@@ -31,6 +31,8 @@ lookback: auto
 min_lookback: 1w
 max_lookback: 6mo
 audit_share: 0.25
+watch: true
+watch_ignore: [shops]
 margin: 2d
 lookahead: 30d
 check_windows: false

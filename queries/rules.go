@@ -14,7 +14,7 @@ func (s *Spec) checkTogether() error {
 	var (
 		keyed    = len(d.PrimaryKey) > 0
 		timed    = d.TimeColumn != ""
-		revises  = s.Policy == Merge || s.Policy == ReplaceWindow
+		revises  = s.Policy.revises()
 		plain    = s.Incremental != nil && !s.Incremental.Windowed
 		ahead    = s.OpenEnded || !s.Lookahead.IsZero()
 		auto     = d.Lookback == autoLookback
@@ -32,8 +32,8 @@ func (s *Spec) checkTogether() error {
 	}{
 		{revises && !keyed, "primary_key", "it is missing, and " + policy + " matches rows by key",
 			addKey + " Rows without a key can use policy append or full."},
-		{revises && d.Lookback == "", "lookback", "it is missing",
-			"Say how late a row can reach the source, such as lookback: 3d. To reload everything each time, set policy: full."},
+		{revises && d.Lookback == "" && !d.Watch, "lookback", "it is missing",
+			"Say how late a row can reach the source, such as lookback: 3d, or set watch: true. To reload everything each time, set policy: full."},
 		{!keyed && d.UpdatedColumn != "", "updated_column", "it needs a primary_key", addKey},
 		{!keyed && d.DeletedColumn != "", "deleted_column", "it needs a primary_key", addKey},
 		{d.UpdatedColumn != "" && strings.EqualFold(d.UpdatedColumn, d.DeletedColumn), "deleted_column",

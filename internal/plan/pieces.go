@@ -2,6 +2,8 @@ package plan
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"time"
 
 	"tideline/internal/period"
@@ -37,7 +39,7 @@ func (p Plan) Render(piece period.Range) (string, error) {
 
 // ReadsNullTime reports whether the query of a piece asks for the rows whose time is NULL too.
 func (p Plan) ReadsNullTime(piece period.Range) bool {
-	return p.Whole && p.Next.NullTime && piece.Start.IsZero() && p.SQL.Windowed
+	return (p.Whole || p.NullTime) && p.Next.NullTime && piece.Start.IsZero() && p.SQL.Windowed
 }
 
 // Seen is the window that the SQL is given in order to read r: wider by the margin on both sides.
@@ -77,12 +79,35 @@ func (p Plan) filtered(columns string, r period.Range, condition string) (string
 	return "SELECT " + columns + " FROM (" + sqltext.Trim(sql) + "\n) AS tideline WHERE " + condition, nil
 }
 
-// Probes is what the probe query returned when the cached rows were read.
+// Probes is what was seen of the source when the cached rows were read: by the
+// probe query, or by watch.
 type Probes struct {
+	Watched *Watched `json:"watched,omitempty"`
+
 	Window period.Range `json:"window"`
 	// Digests sums up each period's values, under its start in Unix seconds. A
 	// period with no row is absent.
 	Digests map[int64]uint64 `json:"digests,omitempty"`
+}
+
+// Repaired gives the probes after a repair has changed the periods that start at
+// these times. The source may yet go back to the stored state, so they are due again.
+func (p Plan) Repaired(was Probes, starts []time.Time) *Probes {
+	if was.Watched != nil {
+		repaired := Input{State: Changed, Reason: "a repair has read these periods since the last refresh"}
+		for _, start := range starts {
+			repaired.Periods = append(repaired.Periods, period.Range{Start: start, End: p.spec.Grain.Next(start.In(p.spec.Zone))})
+		}
+		repaired.Periods = p.Join(repaired.Periods...)
+		watched := *was.Watched
+		watched.Pending = append(slices.Clip(watched.Pending), repaired)
+		return &Probes{Watched: &watched}
+	}
+	was.Digests = maps.Clone(was.Digests)
+	for _, start := range starts {
+		was.Forget(start)
+	}
+	return &was
 }
 
 // Forget makes the next refresh fetch a period whose rows were changed without a probe.

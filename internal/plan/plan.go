@@ -79,10 +79,16 @@ type Plan struct {
 	AsOf   time.Time
 	Window period.Range
 	SQL    *queries.SQL
-	// Ranges are read, oldest first. With Probe they are narrowed to the periods that changed.
+	// Ranges are read, oldest first. With Probe or Watch they are narrowed to the periods that changed.
 	Ranges []period.Range
 	// Probe is the window of the probe query, if one runs.
 	Probe *period.Range
+	// Watch says that the run looks at the source's metadata, before it reads and after.
+	Watch bool
+	// NullTime says that the first of Ranges also holds the rows whose time is NULL.
+	NullTime bool
+	// WholeIfKeyLeaves says that the run must read every period if a key loses its newest entry.
+	WholeIfKeyLeaves bool
 	// Wrap says that SQL is plain, and gets each range from a filter around it.
 	Wrap bool
 	// Bounded says that each query is for one range: SQL is windowed, or wrapped.
@@ -111,6 +117,7 @@ type Plan struct {
 	// PreviousThrough is the as_of of the last refresh.
 	PreviousThrough time.Time
 
+	previous Coverage
 	spec     *queries.Spec
 	axis     *Axis
 	lookback period.Duration
@@ -120,7 +127,7 @@ type Plan struct {
 func Make(spec *queries.Spec, coverage Coverage, r Request) (Plan, error) {
 	coverage = coverage.in(spec.Zone)
 	p := Plan{AsOf: r.AsOf.In(spec.Zone), SQL: spec.Backfill, MaxShrink: spec.MaxShrink, Next: coverage,
-		PreviousThrough: coverage.Through, spec: spec, axis: r.Axis, lookback: r.Lookback}
+		PreviousThrough: coverage.Through, previous: coverage, spec: spec, axis: r.Axis, lookback: r.Lookback}
 	if r.Force {
 		p.MaxShrink = 1
 	}
@@ -141,6 +148,9 @@ func Make(spec *queries.Spec, coverage Coverage, r Request) (Plan, error) {
 	p.Bounded = p.Wrap || p.SQL.Windowed
 	plainBackfill := p.SQL.Derived || (p.SQL == spec.Backfill && !p.SQL.Windowed)
 	p.MayFallShort = plainBackfill && p.axis != nil && spec.Policy != queries.Full
+	if p.Watch = spec.Definition.Watch && !p.Kind.Audit(); p.Watch && p.Kind == Incremental && !spec.Volatile() {
+		p.MayFallShort = false // SQL that reads no clock reaches as far back as it did
+	}
 	p.Actions = p.actions()
 	return p, nil
 }

@@ -40,6 +40,10 @@ func (p *Plan) incremental(was Coverage, r Request) {
 		p.Replace, p.ReplaceAll, p.Next.LastID = true, true, 0
 		return
 	}
+	if spec.Definition.Watch {
+		p.watch()
+		return
+	}
 	if !spec.Incremental.Windowed {
 		p.plainIncremental(was, r)
 		return

@@ -22,7 +22,7 @@ type cachedRows interface {
 }
 
 // visitsAll reports whether the merge walks the whole table and not only the rows that it may touch.
-func (m *merger) visitsAll() bool { return m.Plan.ReplaceAll || m.Plan.Whole }
+func (m *merger) visitsAll() bool { return m.Plan.ReplaceAll || m.Plan.Whole || m.Plan.NullTime }
 
 func (m *merger) openCached(ctx context.Context) (cachedRows, error) {
 	if m.base == nil {

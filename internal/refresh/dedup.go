@@ -13,6 +13,9 @@ type dedupIterator struct {
 	shape   *Shape
 	field   string
 	batched bool // the result is that of several queries
+	// pieceOf, if set, numbers the query that a row came from. Where each query may
+	// return its own latest entry of a key, that of the last one wins.
+	pieceOf func(table.Row) int
 	sorted  *cache.SortedIter
 	more    bool // sorted is on a row that has not been taken
 
@@ -31,6 +34,14 @@ func (w *dedupIterator) next() bool {
 	for w.more = w.sorted.Next(); w.more && bytes.Equal(w.sorted.Key(), w.key); w.more = w.sorted.Next() {
 		if w.batched && w.shape.timeless(w.row) && w.shape.compare(w.row, w.sorted.Value(), 0) <= rounding {
 			continue // no piece holds such a row, so each may have returned it
+		}
+		if w.shape.updated == absent && w.pieceOf != nil {
+			if mine, other := w.pieceOf(w.row), w.pieceOf(w.sorted.Value()); mine != other {
+				if other > mine {
+					w.row = append(w.row[:0], w.sorted.Value()...)
+				}
+				continue
+			}
 		}
 		if w.shape.updated == absent {
 			w.err = w.duplicate("Add the columns that tell them apart to primary_key, or set updated_column so that the latest wins.")

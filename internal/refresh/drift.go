@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"tideline/cache"
-	"tideline/internal/plan"
 )
 
 // What a drift report lists at the most. Its counts are always whole.
@@ -124,9 +123,10 @@ func (d *driftLog) finish(r *run) {
 	r.Drift.Periods = append([]Change{}, r.Drifted[:min(maxPeriods, len(r.Drifted))]...)
 	r.Drift.Samples = append([]Sample{}, d.total.Samples...)
 	if r.Plan.InvalidateProbes && r.Job.Probes != nil && len(r.Drifted) > 0 {
-		r.Result.Probes = &plan.Probes{Window: r.Job.Probes.Window, Digests: maps.Clone(r.Job.Probes.Digests)}
-		for _, change := range r.Drifted {
-			r.Result.Probes.Forget(change.Period)
+		starts := make([]time.Time, len(r.Drifted))
+		for i, change := range r.Drifted {
+			starts[i] = change.Period
 		}
+		r.Result.Probes = r.Plan.Repaired(*r.Job.Probes, starts)
 	}
 }

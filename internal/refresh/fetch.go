@@ -84,7 +84,7 @@ func (r *run) fetch(ctx context.Context) error {
 	if n := r.tally.Future; n > 0 && r.Plan.WarnOfFutureRows {
 		r.warn("future_rows", "%d rows are at or after the window's end, %s, and are left to a later run.", n, r.when(r.Plan.Window.End))
 	}
-	if n := r.tally.Timeless; n > 0 && r.Spec.Incremental != nil && r.Spec.Incremental.Windowed {
+	if n := r.tally.Timeless; n > 0 && !r.Plan.Watch && r.Spec.Incremental != nil && r.Spec.Incremental.Windowed {
 		r.warn("null_time", "%d rows have no value in the time column %s. No window holds them, so only a whole verify or repair is sure to check them.", n, r.shape.Axis)
 	}
 	r.warnOfGrain()

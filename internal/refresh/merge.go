@@ -66,6 +66,9 @@ func (m *merger) walk(ctx context.Context) error {
 	}
 	defer cached.close()
 	fetched := dedupIterator{shape: m.shape, field: m.Plan.SQL.Field, batched: m.pieces > 1, sorted: sorted, more: sorted.Next()}
+	if m.Plan.Watch && m.Spec.KeysSpanPeriods() {
+		fetched.pieceOf = m.pieceOf()
+	}
 	ahead := readAhead{from: &fetched}
 	if some, ok := cached.(*someRows); ok {
 		ahead.expect = some.rows.Expect
@@ -107,6 +110,9 @@ func (m *merger) fetched(key []byte, row table.Row, was *cache.Entry) error {
 		var err error
 		if old, err = m.scopeOf(was.Row); err != nil {
 			return err
+		}
+		if m.keyLeaves(was.Row, old, row) {
+			return errKeyLeft
 		}
 		m.shrink.see(old, shown)
 		diff = m.shape.compare(was.Row, row, m.Added)
@@ -150,6 +156,9 @@ func (m *merger) unreturned(key []byte, was cache.Entry) error {
 	m.shrink.see(old, !was.Hidden)
 	if !old.expired && (!m.Plan.Replace || !old.authoritative) {
 		return nil
+	}
+	if m.keyLeaves(was.Row, old, nil) {
+		return errKeyLeft
 	}
 	if !was.Hidden {
 		m.Rows.Deleted++

@@ -8,6 +8,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"tideline/internal/fault"
+	"tideline/internal/period"
 	"tideline/internal/plan"
 	"tideline/internal/table"
 	"tideline/queries"
@@ -26,28 +27,41 @@ func ProbeAxis(spec *queries.Spec, columns []table.Column) (*plan.Axis, error) {
 	return axis, nil
 }
 
-// probe narrows the run to the periods that have changed.
-func (r *run) probe(ctx context.Context) error {
-	if r.Plan.Probe == nil || r.Resume != nil {
+// narrow cuts the run down to the periods that have changed, as a probe or watch
+// finds them. What was seen is taken before the fetch and published with its
+// rows, so neither a later change nor a failed run is forgotten.
+func (r *run) narrow(ctx context.Context) error {
+	find, phase := r.probe, Probe
+	if r.Plan.Watch {
+		find, phase = r.watch, Watch
+	}
+	if r.Plan.Probe == nil && !r.Plan.Watch || r.Resume != nil {
 		return nil
 	}
+	r.report(Progress{Phase: string(phase)})
+	seen, due, err := find(ctx)
+	if r.Result.Probes = seen; err != nil || r.Plan.FromScratch {
+		return err
+	}
+	r.Plan = r.Plan.Narrow(due)
+	r.Read, r.Next, r.Idle = r.Plan.Ranges, r.Plan.Next, r.Plan.Watch && len(r.Plan.Ranges) == 0
+	return nil
+}
+
+// probe runs the probe query, and finds the periods for which it returns other values than before.
+func (r *run) probe(ctx context.Context) (*plan.Probes, []period.Range, error) {
 	window := *r.Plan.Probe
 	sql, err := r.Spec.Probe.Render(window, r.Plan.AsOf)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	r.report(Progress{Phase: "probe"})
 	sink := &probeSink{spec: r.Spec, probes: plan.Probes{Window: window}}
-	if err := r.Source.Query(ctx, Query{Purpose: Probe, Field: r.Spec.Probe.Field, SQL: sql, Window: window}, sink); err != nil {
-		return err
-	}
-	r.Result.Probes = &sink.probes
-	if r.Plan.FromScratch {
-		return nil
+	err = r.Source.Query(ctx, Query{Purpose: Probe, Field: r.Spec.Probe.Field, SQL: sql, Window: window}, sink)
+	if err != nil || r.Plan.FromScratch {
+		return &sink.probes, nil, err
 	}
 	was, err := r.dropUnprobedPeriods(sink.probes)
-	r.Read = r.Plan.Changed(was, sink.probes)
-	return err
+	return &sink.probes, r.Plan.Changed(was, sink.probes), err
 }
 
 // dropUnprobedPeriods gives the stored probes, less the periods that have cached rows but

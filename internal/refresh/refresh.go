@@ -6,6 +6,7 @@ package refresh
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"tideline/cache"
@@ -20,10 +21,11 @@ import (
 // Purpose is why a query was sent.
 type Purpose string
 
-// A probe asks about the source; a fetch returns its rows.
+// A fetch returns the source's rows. A probe asks about them, and watch about its metadata.
 const (
 	Fetch Purpose = "fetch"
 	Probe Purpose = "probe"
+	Watch Purpose = "watch"
 )
 
 // Query is one statement of a run.
@@ -31,6 +33,7 @@ type Query struct {
 	Purpose Purpose
 	Field   string // of the definition, which the SQL came from
 	SQL     string
+	Explain string // as in engine.Query
 	Window  period.Range
 }
 
@@ -44,9 +47,11 @@ type Job struct {
 	Spec   *queries.Spec
 	Plan   plan.Plan
 	Source Source
-	Store  *cache.Store
-	Table  cache.TableID
-	Base   *cache.Version // nil before the backfill
+	// Watcher tells what has changed in the source; nil if its engine cannot.
+	Watcher engine.Watcher
+	Store   *cache.Store
+	Table   cache.TableID
+	Base    *cache.Version // nil before the backfill
 	// Columns are those that the SQL was last known to return.
 	Columns []table.Column
 	// Added is how many of Base's last columns were added without a rebuild.
@@ -63,7 +68,7 @@ type Job struct {
 
 // Progress is how far a run has got.
 type Progress struct {
-	Phase      string `json:"phase"` // probe, fetch or store
+	Phase      string `json:"phase"` // probe, watch, fetch or store
 	PiecesDone int    `json:"pieces_done"`
 	Pieces     int    `json:"pieces"`
 	Rows       int64  `json:"rows"`
@@ -112,9 +117,13 @@ type Result struct {
 	Drift    *Drift // of an audit
 	// Changes are by period, oldest first. They leave out expiry, rounding noise
 	// and the filling of added columns. A backfill has none.
-	Changes  []Change
-	Drifted  []Change // all the periods of Drift, which lists only so many
-	Read     []period.Range
+	Changes []Change
+	Drifted []Change // all the periods of Drift, which lists only so many
+	Read    []period.Range
+	Whole   bool // Read is all that a full refresh would read
+	// Inputs are the tables that watch looked at. Idle says that it found nothing to read.
+	Inputs   []plan.Input
+	Idle     bool
 	Next     plan.Coverage
 	Probes   *plan.Probes // to store with the publish; nil to keep the old ones
 	Warnings []fault.Warning
@@ -141,17 +150,18 @@ type run struct {
 	authoritative ranges
 }
 
-// Run carries out the job. With an error, the Result has only its warnings and
-// the count of rows read, and nothing is staged.
+// Run carries out the job. With an error, the Result has only its warnings, its
+// inputs and the count of rows read, and nothing is staged.
 func Run(ctx context.Context, job Job) (*Result, error) {
 	r := &run{Job: job, Result: &Result{Next: job.Plan.Next, Read: job.Plan.Ranges, Warnings: job.Plan.Warnings}}
 	err := r.run(ctx)
 	r.Rows.Read = r.tally.Read
 	if err != nil {
 		r.Close()
-		return &Result{Rows: Counts{Read: r.tally.Read}, Warnings: r.Warnings}, err
+		return &Result{Rows: Counts{Read: r.tally.Read}, Warnings: r.Warnings, Inputs: r.Inputs}, err
 	}
 	r.Returned, r.Oldest = r.shape.Returned(), r.tally.Oldest.UTC()
+	r.Whole = r.Plan.Whole
 	return r.Result, nil
 }
 
@@ -160,9 +170,23 @@ func (r *run) run(ctx context.Context) error {
 		return err
 	}
 	defer r.closeSpool()
-	if err := r.probe(ctx); err != nil {
+	if err := r.narrow(ctx); err != nil {
 		return err
 	}
+	err := r.load(ctx)
+	if errors.Is(err, errKeyLeft) {
+		if err = r.widen(); err == nil {
+			err = r.load(ctx)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return r.watchAgain(ctx)
+}
+
+// load reads the run's ranges and merges them.
+func (r *run) load(ctx context.Context) error {
 	if err := r.fetch(ctx); err != nil {
 		return err
 	}

@@ -170,7 +170,7 @@ func (r *run) scopeOf(row table.Row) (rowScope, error) {
 	}
 	v := row.At(r.shape.time)
 	if v == nil {
-		whole := all || (r.Plan.Whole && !r.Plan.Wrap)
+		whole := all || r.Plan.NullTime || (r.Plan.Whole && !r.Plan.Wrap)
 		return rowScope{authoritative: whole, windowed: whole}, nil
 	}
 	at, err := r.shape.Axis.Of(v)

@@ -29,6 +29,8 @@ min_lookback: 1d
 max_lookback: 9d
 audit_share: 0.25
 period_start: sunday
+watch: true
+watch_ignore: [shops]
 margin: 2d
 lookahead: all
 check_windows: false

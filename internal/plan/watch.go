@@ -1,0 +1,205 @@
+package plan
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"tideline/internal/engine"
+	"tideline/internal/period"
+)
+
+// Watched is what watch knew of the source when the cached rows were read.
+type Watched struct {
+	State json.RawMessage `json:"state,omitempty"` // the engine's
+	// Margin and Ignore are the definition's, as they were then.
+	Margin period.Duration `json:"margin,omitzero"`
+	Ignore []string        `json:"ignore,omitempty"`
+	// Pending are periods that the next refresh must read, whatever the source says.
+	Pending []Input `json:"pending,omitempty"`
+}
+
+// InputState is what a run found of one table.
+type InputState string
+
+// The states of an input.
+const (
+	Unchanged InputState = "unchanged"
+	Changed   InputState = "changed"
+	Ignored   InputState = "ignored"
+	Unwatched InputState = "unwatched"
+)
+
+// Input is a table that a run looked at, with the periods that it made due.
+type Input struct {
+	Table   string         `json:"table"` // empty for a cause that lies in no one table
+	State   InputState     `json:"state"`
+	Periods []period.Range `json:"periods,omitempty"`
+	Reason  string         `json:"reason,omitempty"`
+}
+
+// watch plans a refresh whose window is all that is kept. Narrow then cuts it down.
+func (p *Plan) watch() {
+	p.SQL, p.Wrap, p.Keep = p.spec.Incremental, p.spec.Incremental.Derived, p.Window
+	p.Replace = !p.spec.Policy.IgnoresDeletes()
+}
+
+// NewWatched is the state to store with the rows that this plan reads.
+func (p Plan) NewWatched(state json.RawMessage, pending ...Input) *Watched {
+	return &Watched{State: state, Margin: p.spec.Margin, Ignore: p.spec.Definition.WatchIgnore, Pending: pending}
+}
+
+// ahead is the plan of a refresh under watch, whatever the kind of this one.
+func (p Plan) ahead() Plan {
+	if p.spec.Incremental != nil {
+		p.watch()
+		p.Whole, p.NullTime = false, false
+	}
+	return p
+}
+
+// RenderWatched gives the SQL that watch asks about for a range. It is never run.
+func (p Plan) RenderWatched(r period.Range) (string, error) {
+	p = p.ahead()
+	if p.SQL.Endless() && p.axis != nil {
+		// SQL that has no end would seem to read every later period.
+		return p.filtered("*", p.Seen(r), p.axis.filter(r))
+	}
+	return p.Render(r)
+}
+
+// WatchedWindows gives the windows of engine.Look: one for all that is kept, and one far from any data.
+func (p Plan) WatchedWindows() (all, elsewhere period.Range) {
+	all = p.Window
+	if all.End.IsZero() { // a plan shows a column's limits only if it has some
+		all.End = p.spec.Grain.Floor(time.Date(2200, 1, 1, 0, 0, 0, 0, p.spec.Zone))
+	}
+	if all.Empty() {
+		all.End = p.spec.Grain.Next(all.Start)
+	}
+	return all, period.Range{Start: p.dawn(), End: p.spec.Grain.Next(p.dawn())}
+}
+
+// dawn is a time before any data, which every form of time can still express.
+func (p Plan) dawn() time.Time {
+	return p.spec.Grain.Floor(time.Date(1900, 1, 1, 0, 0, 0, 0, p.spec.Zone))
+}
+
+// Doubt says why the stored state cannot vouch for any period; "" if it can.
+func (p Plan) Doubt(was *Watched) string {
+	spec := p.spec
+	dropped := func(name string) bool {
+		return !slices.ContainsFunc(spec.Definition.WatchIgnore, func(kept string) bool { return strings.EqualFold(kept, name) })
+	}
+	switch {
+	case was == nil || was.State == nil:
+		return "there is no record of the source to compare with"
+	case spec.Margin.Approx() > was.Margin.Approx():
+		return "margin is longer than it was"
+	case slices.ContainsFunc(was.Ignore, dropped):
+		return "watch_ignore is shorter than it was"
+	case spec.Volatile():
+		return "the SQL reads the clock or draws random numbers, so its result can change with no commit"
+	}
+	before := p
+	before.AsOf = p.previous.Through
+	all, _ := p.WatchedWindows()
+	then, errThen := before.RenderWatched(all)
+	if now, errNow := p.RenderWatched(all); errThen != nil || errNow != nil || now != then {
+		return "the SQL's text depends on the time of the run"
+	}
+	return ""
+}
+
+// NeverRead lists the periods that the window has gained since the last refresh.
+func (p Plan) NeverRead() []period.Range {
+	if !p.Bounded && p.Keep.End.IsZero() && p.spec.Policy.ReloadsAll() {
+		return nil // the window has no part in the result
+	}
+	if p.previous.Range().Empty() {
+		return p.Join(p.Window)
+	}
+	return gaps(p.Window, p.Join(p.previous.Range()))
+}
+
+// LookbackWindow is what a refresh without watch would read.
+func (p Plan) LookbackWindow() period.Range {
+	start := period.Earlier(p.reach(p.previous.Through, p.lookback), p.spec.Grain.Floor(p.previous.End))
+	return p.Window.Intersect(period.Range{Start: start})
+}
+
+// Input turns the change of one table into periods. reads is c.Reads for the SQL of a range.
+func (p Plan) Input(c engine.TableChange, reads func(period.Range) bool) Input {
+	in := Input{Table: c.Table, State: Unchanged, Reason: c.Reason}
+	looksBack := c.Method == engine.NotWatched || c.Method == engine.UnchangedOnly
+	switch {
+	case c.Method == engine.Ignored:
+		in.State, in.Reason = Ignored, "it is listed in watch_ignore"
+		return in
+	case c.Method == engine.NotWatched:
+		in.State = Unwatched
+	case c.Changed:
+		in.State = Changed
+	default:
+		return in
+	}
+	switch {
+	case p.spec.Policy.ReloadsAll():
+		in.Periods = p.Join(p.Window)
+	case looksBack && p.spec.Definition.Lookback != "":
+		in.Periods = p.Join(p.LookbackWindow())
+		in.Reason += ", so the lookback applies"
+	case looksBack:
+		in.Periods = p.Join(p.Window)
+		in.Reason += ", and there is no lookback, so every period is due"
+	case c.Reads == nil || c.NullTime && p.keepsNullTime() && p.Wrap:
+		in.Periods = p.Join(p.Window)
+		if in.Reason += ", so every period is due"; c.Method == engine.AsWhole && !c.Failed {
+			in.Reason += ". If it is a dimension, list it in watch_ignore, or join it in a child API"
+		}
+	default:
+		if in.Periods = p.affected(c.Hints, reads); c.NullTime && p.keepsNullTime() {
+			in.Periods = p.Join(append(in.Periods, p.nullPeriod())...)
+		}
+	}
+	return in
+}
+
+// keepsNullTime reports whether a full refresh would return the rows whose time is NULL.
+func (p Plan) keepsNullTime() bool { return p.Window.Start.IsZero() && (p.Next.NullTime || p.Wrap) }
+
+// nullPeriod is the range that stands for the rows whose time is NULL. Like any
+// range with no start, it reads them.
+func (p Plan) nullPeriod() period.Range { return period.Range{End: p.dawn()} }
+
+// Narrow gives the plan that reads only the due ranges.
+func (p Plan) Narrow(due []period.Range) Plan {
+	due = p.Join(due...)
+	switch {
+	case !p.Watch:
+		p.Ranges = due
+	case len(due) == 0:
+		p.Ranges, p.Whole, p.Replace, p.ReplaceAll, p.Next.LastID = nil, false, false, false, p.previous.LastID
+		p.Actions = p.actions()
+	case p.spec.Policy.ReloadsAll():
+	case due[0].Covers(p.Window):
+		return p.Widen()
+	default:
+		p.Ranges, p.NullTime = due, due[0].Start.IsZero() && p.keepsNullTime() && !p.Wrap
+		p.WholeIfKeyLeaves = p.spec.KeysSpanPeriods()
+	}
+	return p
+}
+
+// Widen gives the plan that reads every period, as a full refresh would.
+func (p Plan) Widen() Plan {
+	p.Ranges, p.NullTime, p.WholeIfKeyLeaves = []period.Range{p.Window}, false, false
+	// A plain backfill beside a windowed incremental may not reach as far back as the cache does.
+	if p.spec.Backfill.Windowed || p.SQL.Derived {
+		p.Wrap = false
+		p.readWhole()
+		p.Bounded = p.Wrap || p.SQL.Windowed
+	}
+	return p
+}
