@@ -76,7 +76,7 @@ func (c *copied) logged(words string) int {
 
 func (c *copied) expectWrites(built, updated int) {
 	c.t.Helper()
-	if c.logged("built a") != built || c.logged("updated a") != updated {
+	if c.logged("built a columnar") != built || c.logged("updated a") != updated {
 		c.t.Errorf("want %d builds and %d updates, but the log is:\n%s", built, updated, &c.log)
 	}
 }
@@ -227,7 +227,7 @@ func TestARunningQueryKeepsItsVersionWhileOthersMoveOn(t *testing.T) {
 	if err := c.run(t.Context(), states[0], "SELECT id, repeat('x', 400) || note FROM sales", slow); err != nil || slow.sum != copiedRows*(copiedRows-1)/2 {
 		t.Errorf("the slow query's ids add up to %d, %v", slow.sum, err)
 	}
-	if c.logged("built a") != 1 || c.logged("in_place=false") == 0 {
+	if c.logged("built a columnar") != 1 || c.logged("in_place=false") == 0 {
 		t.Errorf("the log is:\n%s", &c.log)
 	}
 }
