@@ -685,7 +685,7 @@ components:
         | 400 | `bad_request`, `unknown_column`, `bad_value`, `timeout` |
         | 401, 403, 404, 405 | `unauthorized`, `forbidden`, `not_found`, `method_not_allowed` |
         | 409 | `run_in_progress`, `rebuild_required`, `has_dependents` |
-        | 410, 413, 429 | `cursor_expired`, `too_large`, `rate_limited` |
+        | 410, 412, 413, 429 | `cursor_expired`, `definition_changed`, `too_large`, `rate_limited` |
         | 422 | `invalid_definition`, `template_error`, `sql_error`, `schema_mismatch`, `not_read_only`, `cycle` |
         | 500 | `storage_error`, `internal` |
         | 503 | `not_ready`, `source_unavailable`, `interrupted` |
@@ -857,6 +857,8 @@ components:
         timeout: {$ref: "#/components/schemas/Duration"}
         retries: {type: integer, minimum: 0}
         budget_cu: {type: number, description: A run that spends more is stopped.}
+        stale_after: {$ref: "#/components/schemas/Duration"}
+        on_child_failure: {type: string, enum: [rollback, continue], description: "With `continue`, the API publishes although one that is built on it fails."}
         snapshots:
           type: object
           required: [every, keep]

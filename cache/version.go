@@ -118,6 +118,9 @@ func (v *Version) Retain() *Version {
 	return v
 }
 
+// TryRetain adds a pin to a version that may have none. It fails if the version has been freed.
+func (v *Version) TryRetain() bool { return v.pin() }
+
 // Release removes one pin.
 func (v *Version) Release() { v.pins.Add(-1) }
 

@@ -55,6 +55,9 @@ type Definition struct {
 	Retries  *int       `json:"retries,omitempty" validate:"omitnil,gte=0,lte=100"`
 	BudgetCU *float64   `json:"budget_cu,omitempty" validate:"omitnil,gt=0"`
 
+	StaleAfter     string `json:"stale_after,omitempty" validate:"omitempty,length"`
+	OnChildFailure string `json:"on_child_failure,omitempty" validate:"omitempty,oneof=rollback continue"`
+
 	Snapshots   *Snapshots `json:"snapshots,omitempty"`
 	Indexes     [][]string `json:"indexes,omitempty" validate:"max=32,dive,min=1,max=32,distinct,dive,required"`
 	Binary      string     `json:"binary,omitempty" validate:"omitempty,oneof=base64 hex"`
@@ -81,6 +84,9 @@ type AuditRule struct {
 	Repair   bool   `json:"repair,omitempty"`
 }
 
+// ContinueOnChildFailure is the on_child_failure with which an API publishes although a descendant failed.
+const ContinueOnChildFailure = "continue"
+
 // The words that stand in place of a duration.
 const (
 	autoLookback = "auto"
@@ -103,17 +109,17 @@ func (d Definition) normalised() Definition {
 	} {
 		*text = strings.TrimSpace(*text)
 	}
-	for _, word := range []*string{&d.TimeFormat, &d.PeriodStart, &d.Policy, &d.Binary, &d.Access, &d.Sensitivity, &d.Endorsement} {
+	for _, word := range []*string{&d.TimeFormat, &d.PeriodStart, &d.Policy, &d.Binary, &d.Access, &d.Sensitivity, &d.Endorsement, &d.OnChildFailure} {
 		*word = strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(strings.TrimSpace(*word)))
 	}
 	for _, text := range []*string{
-		&d.Start, &d.Margin, &d.Lookahead, &d.Lookback, &d.MinLookback, &d.MaxLookback, &d.Retention, &d.Batch, &d.ProbeLookback, &d.Timeout,
+		&d.Start, &d.Margin, &d.Lookahead, &d.Lookback, &d.MinLookback, &d.MaxLookback, &d.Retention, &d.Batch, &d.ProbeLookback, &d.Timeout, &d.StaleAfter,
 	} {
 		*text = tidyDuration(*text)
 	}
 	// The reference's words for "not set" may be written out.
 	for text, unset := range map[*string]string{
-		&d.Schedule: "none", &d.Endorsement: "none", &d.Retention: "forever", &d.Start: "all",
+		&d.Schedule: "none", &d.StaleAfter: "none", &d.Endorsement: "none", &d.Retention: "forever", &d.Start: "all",
 	} {
 		if strings.EqualFold(*text, unset) {
 			*text = ""

@@ -49,6 +49,8 @@ audit: {schedule: "@daily", slice: 4w, repair: true}
 timeout: 90m
 retries: 0
 budget_cu: 5000000000
+stale_after: 2d
+on_child_failure: continue
 snapshots: {every: month, keep: 12}
 indexes: [[a], [b, c]]
 binary: hex

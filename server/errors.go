@@ -31,6 +31,7 @@ var statuses = map[fault.Code]int{
 	fault.HasDependents:     http.StatusConflict,
 	fault.Cancelled:         http.StatusConflict,
 	fault.CursorExpired:     http.StatusGone,
+	fault.DefinitionChanged: http.StatusPreconditionFailed,
 	fault.TooLarge:          http.StatusRequestEntityTooLarge,
 	fault.InvalidDefinition: http.StatusUnprocessableEntity,
 	fault.TemplateError:     http.StatusUnprocessableEntity,

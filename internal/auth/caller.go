@@ -1,4 +1,5 @@
-// Package auth knows who a caller is, and decides what it may do.
+// Package auth knows who a caller is, and decides what it may do. Every right is
+// decided by Authorize, which is pure. It knows nothing of HTTP or storage.
 package auth
 
 import "tideline/internal/api"

@@ -183,7 +183,7 @@ func TestRenderPrintsWhatARunSends(t *testing.T) {
 			if err := json.Unmarshal([]byte(out), &rendered); err != nil {
 				t.Fatal(err)
 			}
-			printed := slices.DeleteFunc(rendered.Data, func(st statement) bool { return st.Run != run.Kind })
+			printed := slices.DeleteFunc(rendered.Data, func(st statement) bool { return string(st.Run) != string(run.Kind) })
 			if name == "probed" && run.Kind == "incremental" { // the probe's result narrows the fetch
 				printed, run.Queries = printed[:1], run.Queries[:1]
 			}

@@ -23,6 +23,7 @@ const (
 	RebuildRequired   Code = "rebuild_required"
 	HasDependents     Code = "has_dependents"
 	CursorExpired     Code = "cursor_expired"
+	DefinitionChanged Code = "definition_changed"
 	TooLarge          Code = "too_large"
 	RateLimited       Code = "rate_limited"
 	Overloaded        Code = "overloaded"
@@ -83,7 +84,12 @@ type Error struct {
 	Details Details `json:"details"`
 	// Transient marks a failure that the same request may not meet again.
 	Transient bool `json:"-"`
+	// Cause, if set, is for errors.Is. It is never shown.
+	Cause error `json:"-"`
 }
+
+// Unwrap gives the cause.
+func (e *Error) Unwrap() error { return e.Cause }
 
 // New makes an error with a formatted message.
 func New(code Code, format string, args ...any) *Error {
@@ -127,7 +133,7 @@ func From(err error) *Error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e
 	}
-	return &Error{Code: Internal, Message: err.Error()}
+	return &Error{Code: Internal, Message: err.Error(), Cause: err}
 }
 
 // Is reports whether err has the code.

@@ -18,11 +18,11 @@ const (
 
 // Drift is how the cache differed from the source.
 type Drift struct {
-	Missing int64    `json:"missing"`
-	Extra   int64    `json:"extra"`
-	Changed int64    `json:"changed"`
-	Periods []Change `json:"periods"`
-	Samples []Sample `json:"samples"`
+	Missing int64
+	Extra   int64
+	Changed int64
+	Periods []Change
+	Samples []Sample
 }
 
 // Rows is the number of rows that differed; a nil Drift has none.
@@ -35,10 +35,10 @@ func (d *Drift) Rows() int64 {
 
 // Sample is one row that differed. A side is absent if it lacks the row, or the row is very large.
 type Sample struct {
-	Kind   string          `json:"kind"` // missing, extra or changed
-	Key    string          `json:"key"`
-	Cached json.RawMessage `json:"cached,omitempty"`
-	Source json.RawMessage `json:"source,omitempty"`
+	Kind   string // missing, extra or changed
+	Key    string
+	Cached json.RawMessage
+	Source json.RawMessage
 }
 
 // driftLog gathers the differences that a merge finds.

@@ -68,10 +68,10 @@ type Job struct {
 
 // Progress is how far a run has got.
 type Progress struct {
-	Phase      string `json:"phase"` // probe, watch, fetch or store
-	PiecesDone int    `json:"pieces_done"`
-	Pieces     int    `json:"pieces"`
-	Rows       int64  `json:"rows"`
+	Phase      string // probe, watch, fetch or store
+	PiecesDone int
+	Pieces     int
+	Rows       int64
 }
 
 // Checkpoint is what a later attempt needs in order to skip finished pieces.
@@ -86,19 +86,19 @@ type Checkpoint struct {
 
 // Counts is what a run did to the rows.
 type Counts struct {
-	Read      int64 `json:"read"`
-	Inserted  int64 `json:"inserted"`
-	Updated   int64 `json:"updated"`
-	Deleted   int64 `json:"deleted"`
-	Unchanged int64 `json:"unchanged"`
+	Read      int64
+	Inserted  int64
+	Updated   int64
+	Deleted   int64
+	Unchanged int64
 }
 
 // Change counts the rows of one period that differed from the source.
 type Change struct {
-	Period  time.Time `json:"period"` // its start
-	Missing int64     `json:"missing"`
-	Extra   int64     `json:"extra"`
-	Changed int64     `json:"changed"`
+	Period  time.Time // its start
+	Missing int64
+	Extra   int64
+	Changed int64
 
 	filled int64 // of Changed, those that only gained a value in an added column
 }

@@ -47,6 +47,8 @@ audit: {schedule: "@daily", slice: 7d, repair: true}
 timeout: 5m
 retries: 0
 budget_cu: 1000000
+stale_after: 2d
+on_child_failure: continue
 snapshots: {every: day, keep: 3}
 indexes: [[a], [b, c]]
 binary: hex

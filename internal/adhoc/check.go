@@ -1,0 +1,133 @@
+package adhoc
+
+import (
+	"context"
+	"time"
+
+	"tideline/internal/catalog"
+	"tideline/internal/engine"
+	"tideline/internal/executor"
+	"tideline/internal/fault"
+	"tideline/internal/period"
+	"tideline/internal/plan"
+	"tideline/internal/refresh"
+	"tideline/internal/table"
+	"tideline/queries"
+	"tideline/templates"
+)
+
+// Checked is a definition whose SQLs the engine has accepted.
+type Checked struct {
+	Returned []table.Column
+	Warnings []fault.Warning
+}
+
+// CheckOnSource checks a definition without refs. It scans nothing.
+func (q *Queries) CheckOnSource(ctx context.Context, spec *queries.Spec) (Checked, error) {
+	target, err := q.Executor.Source(spec.Source, fault.InvalidDefinition)
+	if err != nil {
+		return Checked{}, err
+	}
+	defer target.Close()
+	shape, err := checkColumns(ctx, target, spec, q.Now())
+	if err != nil {
+		return Checked{}, err
+	}
+	return Checked{Returned: shape.Returned(), Warnings: q.pruningWarnings(ctx, target, spec, shape)}, nil
+}
+
+// CheckOnRefs checks a definition with refs against the columns of its parents in view.
+func (q *Queries) CheckOnRefs(ctx context.Context, view *catalog.View, spec *queries.Spec) (Checked, error) {
+	tables := make([]engine.Table, len(spec.Refs))
+	for i, ref := range spec.Refs {
+		columns, err := refColumns(view.Get(ref.Name), ref)
+		if err != nil {
+			return Checked{}, err
+		}
+		tables[i] = engine.Table{Name: ref.Table(), Columns: columns}
+	}
+	target, err := q.Executor.Tables(tables)
+	if err != nil {
+		return Checked{}, err
+	}
+	defer target.Close()
+	shape, err := checkColumns(ctx, target, spec, q.Now())
+	if err != nil {
+		return Checked{}, err
+	}
+	return Checked{Returned: shape.Returned()}, nil
+}
+
+// refColumns are those that a ref will have once the parent is loaded.
+func refColumns(parent *catalog.Entry, ref templates.Ref) ([]table.Column, error) {
+	spec, err := parent.Spec()
+	if err != nil {
+		return nil, err
+	}
+	shape, err := refresh.Bind(spec, parent.Returned)
+	switch {
+	case err != nil:
+		return nil, err
+	case !ref.All:
+		return shape.Layout.Columns, nil
+	case spec.Definition.Snapshots == nil:
+		return nil, fault.New(fault.InvalidDefinition, "ref %q \"all\" reads snapshots, and %s keeps none", ref.Name, ref.Name).
+			WithHint("Set snapshots in the definition of %s, or leave out \"all\".", ref.Name)
+	}
+	return append([]table.Column{{Name: "_snapshot", Type: table.Type{Kind: table.TimestampTZ, Fraction: 6}}}, shape.Layout.Columns...), nil
+}
+
+// describe gives the columns of a SQL, without a scan.
+func describe(ctx context.Context, target *executor.Target, spec *queries.Spec, sql *queries.SQL, window period.Range, asOf time.Time) ([]table.Column, error) {
+	text, err := sql.Render(window, asOf)
+	if err != nil {
+		return nil, err
+	}
+	return target.Describe(ctx, statement(spec, sql.Field, text))
+}
+
+// firstPlans plans the first two refreshes of a definition, as if both ran at asOf.
+func firstPlans(spec *queries.Spec, axis *plan.Axis, asOf time.Time) (backfill, incremental plan.Plan, err error) {
+	request := plan.Request{Kind: plan.Refresh, AsOf: asOf, Lookback: spec.Lookback, Axis: axis}
+	if backfill, err = plan.Make(spec, plan.Coverage{}, request); err == nil {
+		incremental, err = plan.Make(spec, backfill.Next, request)
+	}
+	return backfill, incremental, err
+}
+
+// checkColumns has the engine look at every SQL of a definition, and holds their columns against its fields.
+func checkColumns(ctx context.Context, target *executor.Target, spec *queries.Spec, now time.Time) (*refresh.Shape, error) {
+	now = now.In(spec.Zone)
+	columns, err := describe(ctx, target, spec, spec.Backfill, period.Range{Start: spec.StartAt(now), End: spec.Grain.Next(now)}, now)
+	if err != nil {
+		return nil, err
+	}
+	shape, err := refresh.Bind(spec, columns)
+	if err != nil || spec.Incremental == nil {
+		return shape, err
+	}
+	if spec.ReadsPeriodsOnce() && !spec.Backfill.Windowed && shape.Axis == nil {
+		return nil, fault.New(fault.InvalidDefinition, "append would add rows twice: the plain backfill_sql cannot be stopped where incremental_sql takes over").
+			WithField("time_column").WithHint("Set time_column, or filter backfill_sql with {{ window \"column\" }} too.")
+	}
+	_, next, err := firstPlans(spec, shape.Axis, now)
+	if err != nil {
+		return nil, err
+	}
+	sql, err := next.Render(next.Window)
+	if err != nil {
+		return nil, err
+	}
+	recent, err := target.Describe(ctx, statement(spec, next.SQL.Field, sql))
+	if err != nil {
+		return nil, err
+	}
+	if _, _, err := refresh.Match(columns, recent, next.SQL.Field); err != nil || spec.Probe == nil {
+		return shape, err
+	}
+	probed, err := describe(ctx, target, spec, spec.Probe, next.Window, now)
+	if err == nil {
+		_, err = refresh.ProbeAxis(spec, probed)
+	}
+	return shape, err
+}

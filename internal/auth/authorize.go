@@ -1,0 +1,155 @@
+package auth
+
+import (
+	"slices"
+
+	"tideline/internal/api"
+	"tideline/internal/fault"
+	"tideline/queries"
+)
+
+// Action is something that a caller may ask to do.
+type Action int
+
+// The actions. The first three are on the server, and take no Resource.
+const (
+	Browse     Action = iota // list APIs, run SQL on cached rows
+	Author                   // preview, compare, register; see totals and metrics
+	Administer               // tokens, the audit log, backups, certifying
+
+	ReadRows  // pages, single rows and exports
+	ViewState // an API's state and its list of snapshots
+	Inspect   // its definitions, runs and costs; ref it; take it over
+	Operate   // run, cancel, pause or delete it
+	Redefine  // change its definition
+	UseSource // send SQL to a source
+)
+
+// rules give what each action needs.
+var rules = [...]struct {
+	role                   api.Role
+	reader, owner, editors bool
+}{
+	Browse:     {role: api.Reader},
+	Author:     {role: api.Editor},
+	Administer: {role: api.Admin},
+	ReadRows:   {reader: true},
+	ViewState:  {role: api.Reader, reader: true},
+	Inspect:    {role: api.Editor, reader: true},
+	Operate:    {role: api.Editor, owner: true},
+	// An owner who may no longer read a parent could otherwise drop the ref and keep the rows.
+	Redefine:  {role: api.Editor, owner: true, reader: true},
+	UseSource: {role: api.Editor, editors: true},
+}
+
+// Resource is what decides who may use an API or a source.
+type Resource struct {
+	Name        string
+	Owner       string
+	Public      bool
+	Sensitivity queries.Sensitivity
+	// OwnerExcluded is set while the rows hold data from an API that is no longer
+	// a ref, so that the owner's right to it cannot be checked.
+	OwnerExcluded bool
+	// SensitiveParents bind the owner too: a child is no way round a parent's sensitivity.
+	SensitiveParents []*Resource
+	// Editors, if not empty, are the only editors who may use a source.
+	Editors []string
+}
+
+// ErrNoToken is the refusal of a caller without a token. It is the same for an API that does not exist.
+var ErrNoToken = fault.New(fault.Unauthorized, "this needs a token").
+	WithHint("Send the header Authorization: Bearer TOKEN.")
+
+// Authorize gives nil if the caller may do the action on the resource, and else the refusal.
+func Authorize(c Caller, action Action, r *Resource) error {
+	verdict := decide(c, action, r)
+	switch {
+	case verdict == allowed:
+		return nil
+	case c.Role == "":
+		return ErrNoToken
+	case verdict == lacksRole:
+		return fault.New(fault.Forbidden, "this needs the role %s, and the token %q has the role %s", rules[action].role, c.Name, c.Role).
+			WithHint("Ask an admin for a token with that role.")
+	case verdict == notSourceEditor:
+		return fault.New(fault.Forbidden, "the token %q may not use the source %q", c.Name, r.Name).WithField("source").
+			WithHint("Ask an admin to add it to the source's editors.")
+	case verdict == notOwner:
+		return fault.New(fault.Forbidden, "the API %q belongs to %q", r.Name, r.Owner).
+			WithHint("Take it over first: POST /v1/apis/%s/takeover.", r.Name).WithAPI(r.Name).WithRemedies(fault.Takeover)
+	}
+	return fault.New(fault.Forbidden, "the token %q may not read the API %q", c.Name, r.Name).
+		WithHint("Ask an admin for a token that lists this API.")
+}
+
+// Allowed is Authorize without the cost of a message.
+func Allowed(c Caller, action Action, r *Resource) bool { return decide(c, action, r) == allowed }
+
+// AuthorizeRole checks only the role that the action needs, before its resource is looked up.
+func AuthorizeRole(c Caller, action Action) error {
+	if rank(c.Role) >= rank(rules[action].role) {
+		return nil
+	}
+	return Authorize(c, action, nil)
+}
+
+type verdict int
+
+const (
+	allowed verdict = iota
+	lacksRole
+	notReader
+	notOwner
+	notSourceEditor
+)
+
+var roles = []api.Role{api.Reader, api.Editor, api.Admin}
+
+// rank orders the roles; no role is the lowest.
+func rank(role api.Role) int { return slices.Index(roles, role) }
+
+func decide(c Caller, action Action, r *Resource) verdict {
+	rule := rules[action]
+	switch {
+	case c.Role == api.Admin:
+		return allowed
+	case rank(c.Role) < rank(rule.role):
+		return lacksRole
+	case rule.editors && len(r.Editors) > 0 && !slices.Contains(r.Editors, c.Name):
+		return notSourceEditor
+	}
+	foreign := rule.owner && r.Owner != c.Name
+	// Who owns an API is told only to those who may read it.
+	if (rule.reader || foreign) && !mayRead(c, r, nil) {
+		return notReader
+	}
+	if foreign {
+		return notOwner
+	}
+	return allowed
+}
+
+// mayRead visits each ancestor once, however many paths lead to it.
+func mayRead(c Caller, r *Resource, seen map[*Resource]bool) bool {
+	switch {
+	case r.Public || (c.Role != "" && slices.Contains(c.APIs, r.Name)):
+		return true
+	case c.Role != api.Editor:
+		return false
+	case r.Sensitivity == queries.General:
+		return true
+	case r.Owner != c.Name || r.OwnerExcluded:
+		return false
+	}
+	for _, parent := range r.SensitiveParents {
+		if seen == nil {
+			seen = map[*Resource]bool{}
+		}
+		if !seen[parent] && !mayRead(c, parent, seen) {
+			return false
+		}
+		seen[parent] = true
+	}
+	return true
+}

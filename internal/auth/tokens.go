@@ -1,0 +1,166 @@
+package auth
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"tideline/internal/api"
+	"tideline/internal/fault"
+)
+
+// adminName is the name of the token that the server is started with.
+const adminName = "admin"
+
+// Token is a named token as it is stored.
+type Token struct {
+	Name      string     `json:"name"`
+	Role      api.Role   `json:"role"`
+	APIs      []string   `json:"apis"`
+	ExpiresAt *time.Time `json:"expires_at"`
+	CreatedAt time.Time  `json:"created_at"`
+	CreatedBy string     `json:"created_by"`
+	SHA256    string     `json:"sha256"` // of the secret
+}
+
+func (t *Token) shown() api.Token {
+	return api.Token{Name: t.Name, Role: t.Role, APIs: t.APIs, ExpiresAt: t.ExpiresAt, CreatedAt: t.CreatedAt, CreatedBy: t.CreatedBy}
+}
+
+// TokenStore keeps tokens across restarts. A change is durable when it returns.
+type TokenStore interface {
+	Tokens() ([]Token, error)
+	SaveToken(t Token) error
+	DeleteToken(name, by string) error
+}
+
+// A secret has 130 random bits, so a fast hash with no salt hides it as well as a slow one would.
+type tokenHash [sha256.Size]byte
+
+func hashOf(secret string) tokenHash {
+	var buffer [128]byte // keeps the copy off the heap
+	return sha256.Sum256(append(buffer[:0], secret...))
+}
+
+// Tokens are the server's tokens. They are read without a lock: a change swaps in a copy.
+type Tokens struct {
+	store   TokenStore
+	now     func() time.Time
+	writing sync.Mutex // lets one change be stored at a time
+	current atomic.Pointer[map[tokenHash]*Token]
+}
+
+// OpenTokens loads the stored tokens.
+func OpenTokens(store TokenStore, now func() time.Time) (*Tokens, error) {
+	stored, err := store.Tokens()
+	byHash := map[tokenHash]*Token{}
+	for _, token := range stored {
+		if hash, err := hex.DecodeString(token.SHA256); err == nil && len(hash) == sha256.Size {
+			byHash[tokenHash(hash)] = &token
+		}
+	}
+	t := &Tokens{store: store, now: now}
+	t.current.Store(&byHash)
+	return t, err
+}
+
+func (t *Tokens) all() map[tokenHash]*Token { return *t.current.Load() }
+
+func (t *Tokens) has(name string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(t.all())), func(token *Token) bool { return token.Name == name })
+}
+
+// replace drops the token with that name, and adds others.
+func (t *Tokens) replace(name string, added map[tokenHash]*Token) {
+	next := maps.Clone(t.all())
+	maps.DeleteFunc(next, func(_ tokenHash, token *Token) bool { return token.Name == name })
+	maps.Copy(next, added)
+	t.current.Store(&next)
+}
+
+// SetAdmin sets the secret of the token named admin, which is not stored.
+func (t *Tokens) SetAdmin(secret string) {
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	t.replace(adminName, map[tokenHash]*Token{hashOf(secret): {Name: adminName, Role: api.Admin}})
+}
+
+var errUnknownToken = fault.New(fault.Unauthorized, "the token is not one of this server's, or has been revoked").
+	WithHint("Check that it was copied whole, or ask an admin for a new one.")
+
+// Authenticate gives the holder of a token. It is on the path of every read, so
+// it takes no lock, reads no storage and allocates nothing.
+func (t *Tokens) Authenticate(secret string) (Caller, error) {
+	token := t.all()[hashOf(secret)]
+	switch {
+	case token == nil || secret == "":
+		return Caller{}, errUnknownToken
+	case token.ExpiresAt != nil && !t.now().Before(*token.ExpiresAt):
+		return Caller{}, fault.New(fault.Unauthorized, "the token %q expired at %s", token.Name, token.ExpiresAt.Format(time.RFC3339)).
+			WithHint("Ask an admin for a new one.")
+	}
+	return Caller{Name: token.Name, Role: token.Role, APIs: token.APIs}, nil
+}
+
+// Create makes a token. Only the hash of its secret is kept.
+func (t *Tokens) Create(r api.TokenRequest, by string) (api.IssuedToken, error) {
+	token, err := parseToken(r, t.now())
+	if err != nil {
+		return api.IssuedToken{}, err
+	}
+	secret := "tl_" + strings.ToLower(rand.Text())
+	hash := hashOf(secret)
+	token.CreatedBy, token.SHA256 = by, hex.EncodeToString(hash[:])
+
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	if t.has(token.Name) {
+		return api.IssuedToken{}, badToken("name", "there is already a token named %q", token.Name).
+			WithHint("Choose another name, or revoke that token first; a new one of the same name owns the same APIs.")
+	}
+	if err := t.store.SaveToken(token); err != nil {
+		return api.IssuedToken{}, err
+	}
+	t.replace(token.Name, map[tokenHash]*Token{hash: &token})
+	return api.IssuedToken{Token: token.shown(), Secret: secret}, nil
+}
+
+// List gives the named tokens, expired ones too, by name.
+func (t *Tokens) List() []api.Token {
+	tokens := []api.Token{}
+	for _, token := range t.all() {
+		if token.Name != adminName {
+			tokens = append(tokens, token.shown())
+		}
+	}
+	slices.SortFunc(tokens, func(a, b api.Token) int { return strings.Compare(a.Name, b.Name) })
+	return tokens
+}
+
+// Revoke ends a token at once. The APIs that it owns stay, and keep refreshing.
+func (t *Tokens) Revoke(name, by string) error {
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	if name == adminName {
+		return badToken("name", "the admin token cannot be revoked here").
+			WithHint("Change TIDELINE_TOKEN, or delete admin-token in the data folder, and restart the server.")
+	}
+	if !t.has(name) {
+		var known []string
+		for _, token := range t.List() {
+			known = append(known, token.Name)
+		}
+		return fault.New(fault.NotFound, "there is no token named %.80q", name).WithHint("%s", fault.Suggest(name, known))
+	}
+	err := t.store.DeleteToken(name, by)
+	if err == nil {
+		t.replace(name, nil)
+	}
+	return err
+}

@@ -1,0 +1,171 @@
+// Package catalog holds the APIs, the refs between them and their current
+// versions. Readers get an immutable View without a lock. One writer at a time
+// commits, and subscribers hear of each commit. It knows nothing of how runs are
+// made or definitions checked.
+package catalog
+
+import (
+	"cmp"
+	"crypto/rand"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"tideline/cache"
+	"tideline/internal/records"
+	"tideline/queries"
+)
+
+const (
+	secretKey = "secret"
+	apiPrefix = "api/"
+)
+
+// Catalog is the APIs of one data folder. It is safe for concurrent use.
+type Catalog struct {
+	store   *cache.Store
+	now     func() time.Time
+	secret  []byte // signs cursors and ETags
+	current atomic.Pointer[View]
+
+	// writing is held from the start of a commit until its subscribers have heard of it. It guards all below.
+	writing     sync.Mutex
+	subscribers []func(Event)
+	lastAudit   uint64
+}
+
+// Event is the change of one API's record. Before is nil for a new API, and After for a deleted one.
+type Event struct{ Before, After *Entry }
+
+// Tx is a commit in the making: changes to APIs, and any other records that go with them.
+type Tx struct {
+	*Draft
+	Store *cache.Tx
+	Now   time.Time
+
+	lastAudit uint64
+}
+
+// Open loads the catalog.
+func Open(store *cache.Store, now func() time.Time) (*Catalog, error) {
+	c := &Catalog{store: store, now: now}
+	draft := new(View).Draft()
+	if err := cmp.Or(c.loadSecret(), c.loadLastAudit(), c.loadRecords(draft)); err != nil {
+		return nil, err
+	}
+	c.current.Store(draft.View())
+	return c, nil
+}
+
+// loadSecret reads the signing key. It is stored, so that cursors survive a restart.
+func (c *Catalog) loadSecret() error {
+	secret, found, err := c.store.Get(secretKey)
+	if err == nil && !found {
+		secret = []byte(rand.Text() + rand.Text())
+		err = c.store.Update(func(tx *cache.Tx) error { tx.Put(secretKey, secret); return nil })
+	}
+	c.secret = secret
+	return err
+}
+
+// storedRecord also reads the field with which format 1 kept the sensitivity of a dropped ref.
+type storedRecord struct {
+	Record
+	Inherited queries.Sensitivity `json:"inherited"`
+}
+
+// loadRecords decodes on all cores, since with many APIs that is most of a start.
+func (c *Catalog) loadRecords(into *Draft) error {
+	const backlog = 256
+	type encoded struct {
+		key  string
+		data []byte
+	}
+	queue, failures := make(chan encoded, backlog), make([]error, runtime.GOMAXPROCS(0))
+	var decoders sync.WaitGroup
+	var adding sync.Mutex
+	for i := range failures {
+		decoders.Go(func() {
+			for r := range queue {
+				stored, err := records.Decode[storedRecord](r.key, r.data)
+				if err != nil {
+					failures[i] = err
+					continue
+				}
+				stored.restrict(Restriction{Public: true, Sensitivity: stored.Inherited, FromRefs: true})
+				adding.Lock()
+				into.Add(&stored.Record)
+				adding.Unlock()
+			}
+		})
+	}
+	err := c.store.Scan(cache.Span{Prefix: apiPrefix}, func(key string, data []byte) (bool, error) {
+		queue <- encoded{key, data}
+		return true, nil
+	})
+	close(queue)
+	decoders.Wait()
+	return cmp.Or(err, cmp.Or(failures...))
+}
+
+// View is the catalog as of the last commit.
+func (c *Catalog) View() *View { return c.current.Load() }
+
+// Subscribe has hear called for each record that a commit changes, parents first,
+// once readers can see it. The next commit waits for hear, which must not block.
+func (c *Catalog) Subscribe(hear func(Event)) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	c.subscribers = append(c.subscribers, hear)
+}
+
+// Commit stores all that change asks for in one synced transaction, and only then
+// lets readers see it. change is given the latest records, so it undoes no other writer's work.
+func (c *Catalog) Commit(change func(*Tx) error) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	tx := &Tx{Draft: c.View().Draft(), Now: c.now(), lastAudit: c.lastAudit}
+	var next *View
+	var events []Event
+	err := c.store.Update(func(store *cache.Tx) error {
+		tx.Store = store
+		if err := change(tx); err != nil {
+			return err
+		}
+		next, events = tx.apply()
+		for _, e := range events {
+			if e.After == nil {
+				store.Delete(apiPrefix + e.Before.Name)
+				store.DropTable(e.Before.Table)
+			} else if err := records.Put(store, apiPrefix+e.After.Name, e.After.Record); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err == nil {
+		c.lastAudit = tx.lastAudit
+		c.announce(next, events)
+	}
+	return err
+}
+
+// Amend changes records in memory alone, for when the disk refuses a commit.
+// They are stored with each record's next commit.
+func (c *Catalog) Amend(change func(*Draft)) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	draft := c.View().Draft()
+	change(draft)
+	c.announce(draft.apply())
+}
+
+func (c *Catalog) announce(next *View, events []Event) {
+	c.current.Store(next)
+	for _, e := range events {
+		for _, hear := range c.subscribers {
+			hear(e)
+		}
+	}
+}

@@ -1,0 +1,112 @@
+package catalog
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"tideline/queries"
+)
+
+// Draft is a set of changes to a View. It is stored only as part of a Tx.
+type Draft struct {
+	// Base is the view before the changes.
+	Base    *View
+	changes map[string]*change
+}
+
+type change struct {
+	record *Record // nil if the API is deleted
+	spec   *queries.Spec
+	// newMeaning and replaced decide the record's restrictions.
+	newMeaning, replaced bool
+}
+
+// Draft begins changes to the view.
+func (v *View) Draft() *Draft { return &Draft{Base: v, changes: map[string]*change{}} }
+
+// Add adds a new API.
+func (d *Draft) Add(r *Record) { d.changes[r.Name] = &change{record: r} }
+
+// Delete removes an API.
+func (d *Draft) Delete(name string) { d.changes[name] = &change{} }
+
+// Edit gives the next record of an API that exists, to be changed in place.
+func (d *Draft) Edit(name string) *Record {
+	if d.changes[name] == nil {
+		d.Add(new(d.Base.entries[name].Record))
+	}
+	return d.changes[name].record
+}
+
+// Define gives an API its definition. newMeaning says that the cached rows were
+// loaded under one that meant something else, so that they keep the access they have.
+func (d *Draft) Define(spec *queries.Spec, newMeaning bool) {
+	r := d.Edit(spec.Name)
+	r.Definition, r.Refs, r.Public, r.Sensitivity = spec.Definition, spec.Refs, spec.Public, spec.Sensitivity
+	d.changes[spec.Name].spec, d.changes[spec.Name].newMeaning = spec, newMeaning
+}
+
+// RowsReplaced says that all of the API's current rows come from its current definition and parents.
+func (d *Draft) RowsReplaced(name string) {
+	d.Edit(name)
+	d.changes[name].replaced = true
+}
+
+// View is the catalog as it would be after the changes.
+func (d *Draft) View() *View {
+	next, _ := d.apply()
+	return next
+}
+
+// apply makes the next view, and lists the records that differ in it.
+func (d *Draft) apply() (next *View, events []Event) {
+	if len(d.changes) == 0 {
+		return d.Base, nil
+	}
+	next = &View{entries: make(map[string]*Entry, len(d.Base.entries)+len(d.changes)), graph: d.Base.graph}
+	maps.Copy(next.entries, d.Base.entries)
+	names, regraph := slices.Sorted(maps.Keys(d.changes)), false
+	for _, name := range names {
+		old, c := d.Base.entries[name], d.changes[name]
+		regraph = regraph || old == nil || c.record == nil || !slices.Equal(old.Refs, c.record.Refs)
+		if c.record != nil {
+			next.entries[name] = &Entry{Record: *c.record, spec: c.compiler(old)}
+		} else if old != nil {
+			delete(next.entries, name)
+			events = append(events, Event{Before: old})
+		}
+	}
+	if regraph {
+		next.graph = newGraph(next.entries)
+	}
+	// Descendants inherit access and staleness, so they get new entries too.
+	for _, e := range next.Chain(names...) {
+		old, c := d.Base.entries[e.Name], d.changes[e.Name]
+		stored := c != nil
+		if c == nil {
+			e, c = &Entry{Record: old.Record, spec: old.spec}, &change{}
+			next.entries[e.Name] = e
+		}
+		e.inherit(next)
+		if old != nil && e.updateRestrictions(old, d.Base, c) {
+			stored = true
+		}
+		e.setAccess()
+		if stored {
+			events = append(events, Event{Before: old, After: e})
+		}
+	}
+	return next, events
+}
+
+func (c *change) compiler(old *Entry) func() (*queries.Spec, error) {
+	switch spec := c.spec; {
+	case spec != nil:
+		return func() (*queries.Spec, error) { return spec, nil }
+	case old != nil:
+		return old.spec
+	}
+	stored := &c.record.Definition
+	return sync.OnceValues(func() (*queries.Spec, error) { return queries.Compile(*stored) })
+}

@@ -1,0 +1,118 @@
+package catalog
+
+import (
+	"errors"
+
+	"tideline/cache"
+	"tideline/internal/auth"
+	"tideline/internal/fault"
+	"tideline/internal/read"
+)
+
+// Read calls use with the current view. If use fails because a version has been
+// freed since that view was taken, it is called again with the newer one.
+func (c *Catalog) Read(use func(*View) error) error {
+	for {
+		v := c.View()
+		err := use(v)
+		if !errors.Is(err, cache.ErrNoVersion) {
+			return err
+		}
+		// A commit that drops a table is stored before its view is seen.
+		c.writing.Lock()
+		outdated := c.View() != v
+		c.writing.Unlock()
+		if !outdated {
+			return err
+		}
+	}
+}
+
+// Rows pins an API's published rows, with the snapshots that the caller may read.
+// The right to the current rows is not checked here. The caller must Release them.
+func (c *Catalog) Rows(e *Entry, caller auth.Caller) (*read.Source, error) {
+	return c.rows(e, e.readableEarlier(caller))
+}
+
+// RowsForChild pins an API's published rows with all its snapshots: a child inherits their access.
+func (c *Catalog) RowsForChild(e *Entry) (*read.Source, error) { return c.rows(e, e.withSnapshots()) }
+
+// rows takes no lock once the entry has been read before. The Source that it keeps holds no pin.
+func (c *Catalog) rows(e *Entry, earlier int) (*read.Source, error) {
+	if src := e.sources[earlier].Load(); src != nil && src.Version.TryRetain() {
+		return src, nil
+	}
+	version, err := c.Version(e)
+	if err != nil {
+		return nil, err
+	}
+	src, err := c.source(e, earlier, version)
+	if err == nil {
+		e.sources[earlier].Store(src)
+	}
+	return src, err
+}
+
+// StagedRows pins rows that a chain has not published yet, for the API's children.
+func (c *Catalog) StagedRows(e *Entry, next Published, version *cache.Version) (*read.Source, error) {
+	staged := &Entry{Record: e.Record, Access: e.Access, spec: e.spec}
+	staged.Published = next
+	return c.source(staged, 0, version.Retain())
+}
+
+// Version pins an API's current version.
+func (c *Catalog) Version(e *Entry) (*cache.Version, error) {
+	if e.Version == 0 {
+		hint := "Start one with: tideline refresh " + e.Name
+		if last := e.LastRun; last != nil && last.Error != nil {
+			hint = "The last attempt failed with " + string(last.Error.Code) + ". " + hint
+		}
+		return nil, fault.New(fault.NotReady, "%s has no rows yet: its backfill has not finished", e.Name).WithHint("%s", hint)
+	}
+	version, err := c.store.Version(e.Table, e.Version)
+	if errors.Is(err, cache.ErrNoVersion) {
+		missing := fault.New(fault.StorageError, "version %d is missing from the data folder", e.Version).
+			WithHint("Rebuild the API, or restore a backup.")
+		missing.Cause = err
+		err = missing
+	}
+	if err != nil {
+		return nil, fault.From(err).Within(e.Name)
+	}
+	return version, nil
+}
+
+// source offers a version to the read path, and takes over its pin.
+func (c *Catalog) source(e *Entry, earlier int, version *cache.Version) (*read.Source, error) {
+	spec, err := e.spec()
+	if err != nil {
+		version.Release()
+		return nil, err
+	}
+	// Replies are marked for the strictest rows that they can reach.
+	access, first := e.accessThrough(earlier), e.firstVersion(earlier)
+	src := &read.Source{
+		API: e.Name, Description: e.Definition.Description, Version: version, Style: spec.Style, Zone: spec.Zone,
+		Secret: c.secret, Public: access.Public, Sensitivity: access.Sensitivity.String(),
+		RefreshedAt: e.RefreshedAt, CoveredThrough: e.Coverage.Through, Failed: e.failed, OverdueAt: e.staleAt,
+		DriftRows: e.KnownDrift(),
+		Open: func(number uint64) (*cache.Version, error) {
+			switch {
+			case number == version.Number():
+				return version.Retain(), nil
+			case number < first:
+				return nil, cache.ErrNoVersion
+			}
+			return c.store.Version(version.Table(), number)
+		},
+	}
+	if !e.Paused {
+		src.NextRunAt = e.NextRunAt
+	}
+	for _, snapshot := range e.Snapshots {
+		if snapshot.Version >= first {
+			src.Snapshots = append(src.Snapshots, read.Snapshot(snapshot))
+		}
+	}
+	return src, nil
+}

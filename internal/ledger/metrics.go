@@ -1,0 +1,61 @@
+package ledger
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"tideline/internal/catalog"
+)
+
+func byAPI(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("tideline_"+name, help, append([]string{"api"}, labels...), nil)
+}
+
+var (
+	spentDesc     = byAPI("cu_spent_total", "Compute units of every query that the API caused.")
+	fullDesc      = byAPI("cu_full_refresh_total", "Compute units that its refreshes would have cost with the backfill SQL.")
+	savedDesc     = byAPI("cu_saved", "Compute units saved so far; may be negative.")
+	unknownDesc   = byAPI("queries_of_unknown_cost_total", "Queries for which the engine gave no final figures.")
+	runsDesc      = byAPI("runs_total", "Runs that have ended.", "kind", "status")
+	staleDesc     = byAPI("stale", "1 if a refresh has failed or is overdue.")
+	stalenessDesc = byAPI("staleness_seconds", "Time since covered_through.")
+	driftDesc     = byAPI("drift_rows", "Rows that audits found wrong and nothing has mended.")
+	rowsDesc      = byAPI("rows", "Rows in the cache.")
+)
+
+// Metrics is a Prometheus collector of some APIs' accounts and state.
+type Metrics struct {
+	APIs []*catalog.Entry
+	Now  time.Time
+}
+
+// Describe sends nothing, so that an API may come or go between two scrapes.
+func (Metrics) Describe(chan<- *prometheus.Desc) {}
+
+// Collect sends the metrics of each API.
+func (m Metrics) Collect(out chan<- prometheus.Metric) {
+	for _, e := range m.APIs {
+		add := func(desc *prometheus.Desc, kind prometheus.ValueType, value float64, labels ...string) {
+			out <- prometheus.MustNewConstMetric(desc, kind, value, append([]string{e.Name}, labels...)...)
+		}
+		total := e.Books.Total
+		add(spentDesc, prometheus.CounterValue, total.SpentCU)
+		add(fullDesc, prometheus.CounterValue, total.FullRefreshCU)
+		add(savedDesc, prometheus.GaugeValue, total.SavedCU)
+		add(unknownDesc, prometheus.CounterValue, float64(total.UnknownQueries))
+		for _, count := range e.Books.Ended {
+			add(runsDesc, prometheus.CounterValue, float64(count.Runs), string(count.Kind), string(count.Status))
+		}
+		stale := 0.0
+		if e.Stale(m.Now) {
+			stale = 1
+		}
+		add(staleDesc, prometheus.GaugeValue, stale)
+		if through := e.Coverage.Through; !through.IsZero() {
+			add(stalenessDesc, prometheus.GaugeValue, m.Now.Sub(through).Seconds())
+		}
+		add(driftDesc, prometheus.GaugeValue, float64(e.DriftRows))
+		add(rowsDesc, prometheus.GaugeValue, float64(e.RowCount))
+	}
+}

@@ -1,0 +1,111 @@
+package register
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"tideline/cache"
+	"tideline/internal/adhoc"
+	"tideline/internal/catalog"
+	"tideline/internal/display"
+	"tideline/internal/fault"
+	"tideline/internal/ledger"
+	"tideline/internal/runner"
+	"tideline/queries"
+)
+
+// edit is the registration of one definition, whose API is held.
+type edit struct {
+	Put
+	registrar *Registrar
+	before    *catalog.Entry // nil if the API is new
+	checked   adhoc.Checked
+
+	table   cache.TableID
+	meaning []string          // the fields that change what the rows mean
+	rows    catalog.Published // as the edit leaves them
+	// keepsProbes is false if periods have to be read again whatever the probe says.
+	keepsProbes bool
+	base        *cache.Version
+	staging     *cache.Staging
+	warnings    []fault.Warning
+}
+
+func (e *edit) warn(code, format string, args ...any) {
+	e.warnings = append(e.warnings, fault.Warn(code, format, args...))
+}
+
+// prepare works out the API's columns, and what becomes of its rows. Its parents are those in view.
+func (e *edit) prepare(ctx context.Context, view *catalog.View) (err error) {
+	if len(e.Spec.Refs) > 0 {
+		if e.checked, err = e.registrar.Queries.CheckOnRefs(ctx, view, e.Spec); err != nil {
+			return err
+		}
+	}
+	if e.before != nil {
+		e.table, e.rows, e.meaning = e.before.Table, e.before.Published, changesOfMeaning(e.before, e.Spec)
+	} else if e.table, err = e.registrar.Store.NewTable(); err != nil {
+		return err
+	}
+	return e.settleRows()
+}
+
+// close frees what the edit held. It takes nil too.
+func (e *edit) close() {
+	if e != nil && e.staging != nil {
+		e.staging.Close()
+	}
+	if e != nil && e.base != nil {
+		e.base.Release()
+	}
+}
+
+// store completes the API's record in tx, which already has the definition.
+func (e *edit) store(tx *catalog.Tx, by string) error {
+	rec, spec := tx.Edit(e.Spec.Name), e.Spec
+	var old queries.Definition
+	if e.before != nil {
+		old = e.before.Definition
+	} else {
+		rec.Table, rec.CreatedAt = e.table, tx.Now
+	}
+	changed := spec.Definition.ChangedFields(old)
+	rec.Published, rec.Warnings = e.rows, slices.Concat(spec.Warnings, e.checked.Warnings)
+	if len(changed) > 0 {
+		rec.Revision, rec.UpdatedAt, rec.Resume = rec.Revision+1, tx.Now, nil
+	}
+	e.warnIfLookbackIsUnused(changed)
+	if dropped := rec.TrimSnapshots(spec, tx.Now); dropped > 0 {
+		e.warn("snapshots_dropped", "The definition no longer keeps %s, so they were dropped.", display.Plural(dropped, "snapshot"))
+	}
+	ledger.Redefined(rec, changed)
+	runner.Reschedule(&rec.Schedule, spec, changed, tx.Now)
+	if e.staging != nil {
+		tx.Store.Publish(e.staging, tx.Now)
+	}
+	if !e.keepsProbes || slices.Contains(changed, "probe_sql") {
+		runner.ForgetProbes(tx, rec.Table)
+	}
+	switch {
+	case e.before == nil:
+		return cmp.Or(tx.SaveRevision(rec, by), tx.Audit(by, "create", rec.Name, ""))
+	case len(changed) > 0:
+		return cmp.Or(tx.SaveRevision(rec, by), tx.Audit(by, "update", rec.Name, strings.Join(changed, ", ")))
+	case e.Options.Rebuild != nil:
+		return tx.Audit(by, "update", rec.Name, "rebuild")
+	}
+	return nil
+}
+
+func (e *edit) warnIfLookbackIsUnused(changed []string) {
+	spec := e.Spec
+	if e.before == nil || !slices.Contains(changed, "lookback") || slices.Contains(changed, "incremental_sql") || spec.Incremental == nil || spec.Incremental.Windowed {
+		return
+	}
+	if old, err := e.before.Spec(); err == nil && !spec.Lookback.Equal(old.Lookback) {
+		e.warn("lookback_not_in_sql",
+			"The incremental SQL is plain, so it reads what it did before. Change its filter to match, or use {{ window \"column\" }} so that it follows lookback.")
+	}
+}

@@ -1,0 +1,136 @@
+package register
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"tideline/cache"
+	"tideline/internal/fault"
+	"tideline/internal/refresh"
+	"tideline/internal/table"
+)
+
+// settleRows decides whether the cached rows outlive the edit, and sets the API's columns.
+func (e *edit) settleRows() error {
+	rows, rebuild := &e.rows, e.Options.Rebuild
+	if rows.Version == 0 || (rebuild != nil && *rebuild) || (rebuild == nil && rows.RebuildPending) {
+		rows.RebuildPending, rows.Returned = rows.Version > 0, e.checked.Returned
+		shape, err := refresh.Bind(e.Spec, rows.Returned)
+		if err == nil && rows.Version == 0 {
+			rows.Show(shape.Layout.Columns)
+		}
+		return err
+	}
+	if rebuild != nil {
+		rows.Inputs = ""
+		return e.keepRows(e.meaning)
+	}
+	if len(e.meaning) > 0 {
+		why := "changing " + strings.Join(e.meaning, ", ") + " changes what the rows mean"
+		if e.keepRows(e.meaning) != nil { // only a trial: the edit is refused either way
+			return e.rebuildRequired(e.meaning, why, "since the rows cannot be kept under this definition")
+		}
+		return e.rebuildRequired(e.meaning, why, "or with rebuild=false to keep the rows as they are").WithRemedies(fault.Rebuild, fault.KeepRows)
+	}
+	e.keepsProbes = true
+	if _, _, err := refresh.Match(rows.Returned, e.checked.Returned, "backfill_sql"); err != nil && len(e.Spec.Refs) == 0 {
+		e.warn(string(fault.SchemaMismatch), "%s. Refreshes will fail until the definition is applied with rebuild=true, or with rebuild=false to add a column.", fault.From(err).Message)
+	}
+	return nil
+}
+
+func (e *edit) pinRows() (err error) {
+	if e.base == nil {
+		e.base, err = e.registrar.Catalog.Version(e.before)
+	}
+	return err
+}
+
+func (e *edit) rebuildRequired(fields []string, why, otherwise string) *fault.Error {
+	cu, cost := e.before.BackfillCU(), ""
+	if cu != nil {
+		cost = fmt.Sprintf("; the last backfill cost %.0f CU", *cu)
+	}
+	err := fault.New(fault.RebuildRequired, "%s needs a rebuild: %s%s", e.Spec.Name, why, cost).
+		WithHint("Nothing was changed. Apply it again with rebuild=true, and the old rows serve until the new ones are loaded, %s.", otherwise)
+	err.Details.Fields, err.Details.BackfillCU = fields, cu
+	return err.WithRemedies(fault.Rebuild)
+}
+
+// keepRows checks that the cached rows fit the new definition, whose extra columns go after theirs.
+func (e *edit) keepRows(meaning []string) (err error) {
+	if err := e.pinRows(); err != nil {
+		return err
+	}
+	stored := e.base.Layout()
+	old := stored.Columns
+	if len(e.Spec.Definition.PrimaryKey) == 0 && old[0].Name == refresh.IDColumn && table.Find(e.checked.Returned, refresh.IDColumn) < 0 {
+		old = old[1:]
+	}
+	columns := slices.Clone(old)
+	for _, c := range e.checked.Returned {
+		if table.Find(old, c.Name) < 0 {
+			columns = append(columns, c)
+		}
+	}
+	if columns, _, err = refresh.Match(columns, e.checked.Returned, "backfill_sql"); err != nil {
+		mismatch := fault.From(err)
+		refusal := e.rebuildRequired(meaning, "the rows cannot be kept, as "+mismatch.Message, "or keep the old columns as they were")
+		refusal.Details.Missing, refusal.Details.Retyped = mismatch.Details.Missing, mismatch.Details.Retyped
+		return refusal
+	}
+	shape, err := refresh.Bind(e.Spec, columns)
+	if err != nil {
+		return err
+	}
+	if !slices.Equal(shape.Layout.Key, stored.Key) || shape.Layout.Columns[0].Name != stored.Columns[0].Name {
+		return e.rebuildRequired([]string{"primary_key"}, "the rows cannot be kept under another key", "or keep the key as it was")
+	}
+	e.rows.Returned, e.rows.Added, e.rows.RebuildPending = columns, e.rows.Added+len(columns)-len(old), false
+	return e.keepCoverage(meaning)
+}
+
+// keepCoverage fits the coverage of kept rows to the new definition's periods.
+func (e *edit) keepCoverage(meaning []string) error {
+	spec, c := e.Spec, &e.rows.Coverage
+	floor := func(t time.Time) time.Time { return spec.Grain.Floor(t.In(spec.Zone)) }
+	c.Start, c.Cutoff = floor(c.Start), floor(c.Cutoff)
+	if slices.Contains(meaning, "start") {
+		c.Start = spec.StartAt(c.Through.In(spec.Zone))
+	}
+	if !spec.ReadsPeriodsOnce() || !slices.Contains(meaning, "policy") {
+		return nil
+	}
+	// Append goes on from End, so the periods that had not settled must come again.
+	if len(spec.Definition.PrimaryKey) == 0 {
+		return e.rebuildRequired([]string{"policy"}, "the rows cannot be kept, as append would add those of the open periods twice", "or keep the policy as it was")
+	}
+	c.End = floor(spec.Lookback.Before(c.Through.In(spec.Zone)))
+	return nil
+}
+
+// relayout stages the kept rows under their new columns and indexes. It reads no source.
+func (e *edit) relayout(ctx context.Context) error {
+	if e.rows.NeedsBackfill() {
+		return nil
+	}
+	shape, err := refresh.Bind(e.Spec, e.rows.Returned)
+	if err != nil {
+		return err
+	}
+	if err := e.pinRows(); err != nil {
+		return err
+	}
+	if e.staging, err = e.registrar.Store.Stage(e.table, e.base, shape.Layout); err != nil {
+		return err
+	}
+	var version *cache.Version
+	if version, err = e.staging.Finish(ctx); err == nil {
+		e.rows.Version = version.Number()
+		e.rows.Show(shape.Layout.Columns)
+	}
+	return err
+}

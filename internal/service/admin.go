@@ -1,0 +1,59 @@
+package service
+
+import (
+	"context"
+	"io"
+
+	"tideline/internal/api"
+	"tideline/internal/auth"
+	"tideline/internal/catalog"
+)
+
+// SetAdminToken sets the secret of the token named admin, which is not stored.
+func (s *Service) SetAdminToken(secret string) { s.tokens.SetAdmin(secret) }
+
+// Authenticate gives the holder of a token.
+func (s *Service) Authenticate(secret string) (auth.Caller, error) {
+	return s.tokens.Authenticate(secret)
+}
+
+// CreateToken makes a token.
+func (s *Service) CreateToken(c auth.Caller, r api.TokenRequest) (api.IssuedToken, error) {
+	if err := auth.Authorize(c, auth.Administer, nil); err != nil {
+		return api.IssuedToken{}, err
+	}
+	return s.tokens.Create(r, c.Name)
+}
+
+// Tokens lists the named tokens, expired ones too, by name.
+func (s *Service) Tokens(c auth.Caller) ([]api.Token, error) {
+	if err := auth.Authorize(c, auth.Administer, nil); err != nil {
+		return nil, err
+	}
+	return s.tokens.List(), nil
+}
+
+// RevokeToken ends a token at once.
+func (s *Service) RevokeToken(c auth.Caller, name string) error {
+	if err := auth.Authorize(c, auth.Administer, nil); err != nil {
+		return err
+	}
+	return s.tokens.Revoke(name, c.Name)
+}
+
+// AuditLog gives a page of the log, newest first, and the cursor of the next.
+func (s *Service) AuditLog(c auth.Caller, p api.Page) ([]api.AuditEntry, string, error) {
+	if err := auth.Authorize(c, auth.Administer, nil); err != nil {
+		return nil, "", err
+	}
+	entries, next, err := s.catalog.AuditLog(p)
+	return each(entries, func(e catalog.AuditEntry) api.AuditEntry { return api.AuditEntry(e) }), next, err
+}
+
+// Backup writes a consistent copy of all that is stored, while runs go on.
+func (s *Service) Backup(ctx context.Context, c auth.Caller, w io.Writer) error {
+	if err := auth.Authorize(c, auth.Administer, nil); err != nil {
+		return err
+	}
+	return s.catalog.Backup(ctx, w)
+}

@@ -1,0 +1,111 @@
+package service
+
+import (
+	"cmp"
+	"context"
+
+	"tideline/costing"
+	"tideline/internal/api"
+	"tideline/internal/auth"
+	"tideline/internal/catalog"
+	"tideline/internal/register"
+	"tideline/queries"
+)
+
+// Put registers or updates a definition, and reports whether it is new. If a
+// backfill was started, it is the API's ActiveRun.
+func (s *Service) Put(ctx context.Context, c auth.Caller, def queries.Definition, options api.PutOptions) (_ api.API, created bool, err error) {
+	if err := auth.Authorize(c, auth.Author, nil); err != nil {
+		return api.API{}, false, err
+	}
+	spec, err := queries.Compile(def)
+	if err != nil {
+		return api.API{}, false, err
+	}
+	outcomes, err := s.apply(ctx, c, []register.Put{{Spec: spec, Options: options}}, nil)
+	if err != nil {
+		return api.API{}, false, err
+	}
+	return s.presenter(c).outcome(outcomes[0]), outcomes[0].Created, nil
+}
+
+// Delete removes an API with its rows and history.
+func (s *Service) Delete(c auth.Caller, name string) error {
+	_, err := s.apply(context.Background(), c, nil, []string{name})
+	return err
+}
+
+func (s *Service) apply(ctx context.Context, c auth.Caller, puts []register.Put, deletes []string) (outcomes []register.Outcome, err error) {
+	r := s.rights(c)
+	err = s.workers.Do(ctx, func(ctx context.Context) (err error) {
+		outcomes, err = s.registrar.Apply(ctx, register.Request{Caller: c, Puts: puts, Deletes: deletes, MayPut: r.mayPut, MayDelete: r.mayDelete})
+		return err
+	})
+	return outcomes, err
+}
+
+// Takeover makes the caller the owner of an API that it may read and whose source it may use.
+func (s *Service) Takeover(c auth.Caller, name string) (api.API, error) {
+	e, err := s.registrar.Adjust(c, "takeover", func(view *catalog.View) (*catalog.Entry, error) {
+		e, _, err := s.rights(c).findToQuery(view, auth.Inspect, name)
+		return e, err
+	}, func(d *catalog.Declared) (detail string) {
+		detail, d.Owner = "from "+d.Owner, c.Name
+		return detail
+	})
+	if err != nil {
+		return api.API{}, err
+	}
+	return s.presenter(c).api(e), nil
+}
+
+// SetPaused stops or restarts an API's scheduled runs. Ticks that pass meanwhile become one run.
+func (s *Service) SetPaused(c auth.Caller, name string, paused bool) (api.API, error) {
+	action := "resume"
+	if paused {
+		action = "pause"
+	}
+	e, err := s.registrar.Adjust(c, action,
+		func(view *catalog.View) (*catalog.Entry, error) { return view.Find(c, auth.Operate, name) },
+		func(d *catalog.Declared) string { d.Paused = paused; return "" })
+	if err != nil {
+		return api.API{}, err
+	}
+	return s.presenter(c).api(e), nil
+}
+
+// authorizeTrial compiles a definition that is only tried, and checks that the caller may send its SQL.
+func (s *Service) authorizeTrial(c auth.Caller, def queries.Definition, compile func(queries.Definition) (*queries.Spec, error)) (*queries.Spec, error) {
+	if err := auth.Authorize(c, auth.Author, nil); err != nil {
+		return nil, err
+	}
+	spec, err := compile(def)
+	if err != nil {
+		return nil, err
+	}
+	return spec, s.rights(c).mayQuery(s.catalog.View(), spec)
+}
+
+// Preview runs a definition's backfill SQL for its first rows, and stores none.
+// Only the SQL and the fields that render it have to be filled in.
+func (s *Service) Preview(ctx context.Context, c auth.Caller, def queries.Definition) (api.Result, error) {
+	spec, err := s.authorizeTrial(c, def, queries.CompileSQL)
+	if err != nil {
+		return api.Result{}, err
+	}
+	return s.queries.Preview(ctx, c, spec, def.Start)
+}
+
+// Compare runs a definition's backfill and incremental SQL, and stores none of their rows.
+func (s *Service) Compare(ctx context.Context, c auth.Caller, def queries.Definition, options api.CompareOptions) (result costing.Comparison, err error) {
+	def.Name = cmp.Or(def.Name, "unnamed")
+	spec, err := s.authorizeTrial(c, def, queries.Compile)
+	if err != nil {
+		return result, err
+	}
+	err = s.workers.Do(ctx, func(ctx context.Context) (err error) {
+		result, err = s.queries.Compare(ctx, spec, options)
+		return err
+	})
+	return result, err
+}

@@ -1,0 +1,86 @@
+package service
+
+import (
+	"context"
+	"slices"
+
+	"tideline/internal/api"
+	"tideline/internal/auth"
+	"tideline/internal/catalog"
+	"tideline/internal/read"
+)
+
+// Rows gives the API's published rows. It takes no lock and waits for no commit. The caller must Release them.
+func (s *Service) Rows(c auth.Caller, name string) (src *read.Source, err error) {
+	err = s.catalog.Read(func(view *catalog.View) (err error) {
+		src, err = s.rowsIn(view, c, name)
+		return err
+	})
+	return src, err
+}
+
+// rowsIn is the one way by which a caller gets at cached rows.
+func (s *Service) rowsIn(view *catalog.View, c auth.Caller, name string) (*read.Source, error) {
+	e, err := view.Find(c, auth.ReadRows, name)
+	if err != nil {
+		return nil, err
+	}
+	return s.catalog.Rows(e, c)
+}
+
+// SQL runs a query on the cached APIs that the caller may read, named by ref.
+func (s *Service) SQL(ctx context.Context, c auth.Caller, text string) (api.Result, error) {
+	if err := auth.Authorize(c, auth.Browse, nil); err != nil {
+		return api.Result{}, err
+	}
+	return s.queries.SQL(ctx, c, text)
+}
+
+// Get shows one API.
+func (s *Service) Get(c auth.Caller, name string) (api.API, error) {
+	p := s.presenter(c)
+	e, err := p.view.Find(c, auth.ViewState, name)
+	if err != nil {
+		return api.API{}, err
+	}
+	return p.api(e), nil
+}
+
+// List shows the APIs that the caller may read, by name.
+func (s *Service) List(c auth.Caller, f api.Filter) ([]api.API, error) {
+	if err := auth.Authorize(c, auth.Browse, nil); err != nil {
+		return nil, err
+	}
+	p := s.presenter(c)
+	entries, err := p.view.Search(c, f)
+	return each(entries, p.api), err
+}
+
+// Snapshots lists those of an API's snapshots that the caller may read, oldest first.
+func (s *Service) Snapshots(c auth.Caller, name string) ([]api.Snapshot, error) {
+	e, err := s.catalog.View().Find(c, auth.ViewState, name)
+	if err != nil {
+		return nil, err
+	}
+	return each(e.SnapshotsFor(c), func(s catalog.Snapshot) api.Snapshot { return api.Snapshot(s) }), nil
+}
+
+// Revisions gives a page of an API's definitions, newest first, and the cursor of the next.
+func (s *Service) Revisions(c auth.Caller, name string, p api.Page) ([]api.Revision, string, error) {
+	e, err := s.catalog.View().Find(c, auth.Inspect, name)
+	if err != nil {
+		return nil, "", err
+	}
+	revisions, next, err := s.catalog.Revisions(e, p)
+	return each(revisions, func(r catalog.Revision) api.Revision { return api.Revision(r) }), next, err
+}
+
+// Sources lists the sources that the caller may use.
+func (s *Service) Sources(c auth.Caller) ([]api.SourceInfo, error) {
+	if err := auth.Authorize(c, auth.Author, nil); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(s.executor.Sources(), func(src api.SourceInfo) bool {
+		return !auth.Allowed(c, auth.UseSource, s.executor.Access(src.Name))
+	}), nil
+}

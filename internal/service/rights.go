@@ -1,0 +1,89 @@
+package service
+
+import (
+	"slices"
+
+	"tideline/internal/auth"
+	"tideline/internal/catalog"
+	"tideline/internal/fault"
+	"tideline/queries"
+)
+
+// rights puts the questions about a definition to auth.Authorize.
+type rights struct {
+	caller auth.Caller
+	source func(name string) *auth.Resource
+}
+
+func (s *Service) rights(c auth.Caller) rights { return rights{caller: c, source: s.executor.Access} }
+
+// mayQuery checks that the caller may use all that the definition's SQL reads.
+func (r rights) mayQuery(view *catalog.View, spec *queries.Spec) error {
+	if len(spec.Refs) == 0 {
+		return auth.Authorize(r.caller, auth.UseSource, r.source(spec.Source))
+	}
+	for _, ref := range spec.Refs {
+		if _, err := view.Find(r.caller, auth.Inspect, ref.Name); fault.Is(err, fault.NotFound) {
+			return fault.New(fault.InvalidDefinition, "ref %q names no API", ref.Name).WithField("backfill_sql").
+				WithHint("Register it first; apply on a folder does so in order. %s", fault.From(err).Hint)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// findToQuery finds an API on which the caller may do the action, and whose SQL it may send.
+func (r rights) findToQuery(view *catalog.View, action auth.Action, name string) (*catalog.Entry, *queries.Spec, error) {
+	e, err := view.Find(r.caller, action, name)
+	if err != nil {
+		return nil, nil, err
+	}
+	spec, err := e.Spec()
+	if err != nil {
+		return nil, nil, err
+	}
+	return e, spec, r.mayQuery(view, spec)
+}
+
+func (r rights) mayPut(view *catalog.View, spec *queries.Spec) error {
+	e := view.Get(spec.Name)
+	if e != nil {
+		if err := auth.Authorize(r.caller, auth.Redefine, e.Access); err != nil {
+			return err
+		}
+	}
+	if err := r.mayQuery(view, spec); err != nil {
+		return err
+	}
+	if spec.Definition.Endorsement != certified || auth.Allowed(r.caller, auth.Administer, nil) || keepsCertificate(e, spec) {
+		return nil
+	}
+	return fault.New(fault.Forbidden, "only an admin may certify an API, or change what a certified one reads").
+		WithField("endorsement").WithHint("Use endorsement: promoted, and ask an admin to certify it.")
+}
+
+func (r rights) mayDelete(view *catalog.View, name string) error {
+	_, err := view.Find(r.caller, auth.Operate, name)
+	return err
+}
+
+const certified = "certified"
+
+// uncertifiedFields say when an API runs and how it is served, but not what it
+// reads. A field that is not listed here needs an admin.
+var uncertifiedFields = []string{
+	"description", "labels", "access", "sensitivity", "binary", "indexes", "snapshots", "schedule", "audit",
+	"stale_after", "on_child_failure", "timeout", "retries", "budget_cu", "batch", "max_shrink",
+	"backfill_sql", // Spec.Changes judges it, since comments and white space may change
+}
+
+// keepsCertificate reports whether a certified API would read the same under spec.
+func keepsCertificate(e *catalog.Entry, spec *queries.Spec) bool {
+	if e == nil || e.Definition.Endorsement != certified {
+		return false
+	}
+	old, err := e.Spec()
+	return err == nil && len(spec.Changes(old)) == 0 && !slices.ContainsFunc(spec.Definition.ChangedFields(e.Definition),
+		func(field string) bool { return !slices.Contains(uncertifiedFields, field) })
+}
