@@ -125,8 +125,15 @@ func TestEveryRouteAdmitsItsRolesAndNoOthers(t *testing.T) {
 				s.NewToken(name, "reader")
 			}
 			request := strings.NewReplacer("{name}", name, "{id}", run, "{key}", key).Replace(route) + test.query
-			if reply := client.Call(request, test.body); reply.Status != test.want[i] {
+			reply := client.Call(request, test.body)
+			if reply.Status != test.want[i] {
 				t.Errorf("%s as %s gave %d, not %d: %.300s", route, callers[i], reply.Status, test.want[i], reply.Body)
+			}
+			if path, isGet := strings.CutPrefix(request, "GET "); isGet {
+				head := client.Call("HEAD "+path, "")
+				if head.Status != reply.Status || head.Header.Get("Content-Type") != reply.Header.Get("Content-Type") {
+					t.Errorf("HEAD %s as %s gave %d %v", path, callers[i], head.Status, head.Header)
+				}
 			}
 		}
 		if test.want[0] == http.StatusUnauthorized {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"bufio"
+	"errors"
 	"net/http"
 
 	"github.com/gin-gonic/gin"
@@ -9,6 +10,7 @@ import (
 	"tideline"
 	"tideline/internal/api"
 	"tideline/internal/auth"
+	"tideline/internal/gather"
 )
 
 type health struct {
@@ -50,10 +52,26 @@ func (s *server) getBackup(c *gin.Context, caller auth.Caller) error {
 	c.Header("Content-Type", "application/octet-stream")
 	c.Header("Content-Disposition", `attachment; filename="tideline.backup"`)
 	c.Header("Cache-Control", "no-store")
-	// The first bytes wait here, so that an early failure can still have its status.
-	buffered := bufio.NewWriterSize(c.Writer, 64<<10)
-	if err := s.service.Backup(c.Request.Context(), caller, buffered); err != nil {
-		return err
+	ctx := c.Request.Context()
+	if c.Request.Method == http.MethodHead {
+		if err := s.service.Backup(ctx, caller, headWriter{}); !errors.Is(err, errHeadOnly) {
+			return err
+		}
+		return nil
 	}
-	return buffered.Flush()
+	return gather.Stream(c.Request, func() (begun bool, err error) {
+		// The first bytes wait here, so that an early failure can still have its status.
+		buffered := bufio.NewWriterSize(c.Writer, 64<<10)
+		if err = s.service.Backup(ctx, caller, buffered); err == nil {
+			err = buffered.Flush()
+		}
+		return c.Writer.Written(), err
+	})
 }
+
+var errHeadOnly = errors.New("a reply to HEAD has no body")
+
+// A headWriter stops a download at its first byte, by when its status is known.
+type headWriter struct{}
+
+func (headWriter) Write([]byte) (int, error) { return 0, errHeadOnly }

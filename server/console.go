@@ -20,7 +20,7 @@ func (s *server) consoleRoutes() []route {
 			console.ServeAsset(c.Writer, c.Request)
 			return nil
 		}},
-		{get, "/console/apis/:name/export", visitor, nil, s.withRows(serveExport)},
+		{get, "/console/apis/:name/export", visitor, nil, s.withRows(s.serveExport)},
 		{get, "/console/apis/:name/cost.csv", visitor, nil, s.getCost},
 	}
 	for _, page := range s.console.Routes() {

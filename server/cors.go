@@ -30,7 +30,7 @@ func (o origins) allow(h http.Header, r *http.Request) {
 	h.Set("Access-Control-Allow-Origin", origin)
 	h.Set("Access-Control-Expose-Headers",
 		"ETag, Link, Location, Retry-After, Content-Disposition, X-Next-Cursor, X-Total-Count, "+
-			"X-Version, X-Stale, X-Sensitivity, X-Refreshed-At, X-Covered-Through")
+			"X-Version, X-Stale, X-Sensitivity, X-Refreshed-At, X-Covered-Through, X-Drift-Rows, X-Truncated")
 }
 
 func isPreflight(r *http.Request) bool {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"tideline/internal/fault"
+	"tideline/internal/read"
 )
 
 const (
@@ -28,9 +29,8 @@ var errNoReplyMemory = fault.New(fault.Overloaded, "the server's memory for repl
 // small replies, and an eighth for cached results.
 type replyMemory struct {
 	small, large memoryPool
-	// cacheBytes is the share that cached results may hold.
-	cacheBytes int64
-	wait       time.Duration
+	results      *read.ResultCache // of aggregates and endpoints
+	wait         time.Duration
 }
 
 type memoryPool struct {
@@ -43,9 +43,9 @@ func newReplyMemory(total int64) *replyMemory {
 	total = cmp.Or(total, defaultReplyMemory)
 	eighth := total / 8
 	return &replyMemory{
-		small:      memoryPool{size: eighth, free: semaphore.NewWeighted(eighth)},
-		large:      memoryPool{size: 6 * eighth, free: semaphore.NewWeighted(6 * eighth)},
-		cacheBytes: eighth, wait: replyWait,
+		small:   memoryPool{size: eighth, free: semaphore.NewWeighted(eighth)},
+		large:   memoryPool{size: 6 * eighth, free: semaphore.NewWeighted(6 * eighth)},
+		results: read.NewResultCache(int(eighth)), wait: replyWait,
 	}
 }
 

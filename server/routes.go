@@ -61,9 +61,9 @@ func (s *server) routes() []route {
 		{get, "/v1/runs/:id", tokenHolder, []string{"wait"}, s.getRun},
 		{post, "/v1/runs/:id/cancel", tokenHolder, nil, s.cancelRun},
 
-		{get, "/v1/apis/:name/rows", rowReader, nil, s.withRows(serveRows)},
-		{get, "/v1/apis/:name/rows/*key", rowReader, nil, s.withRows(serveRow)},
-		{get, "/v1/apis/:name/export", downloader, nil, s.withRows(serveExport)},
+		{get, "/v1/apis/:name/rows", rowReader, nil, s.withRows(s.serveRows)},
+		{get, "/v1/apis/:name/rows/*key", rowReader, nil, s.withRows(s.serveRow)},
+		{get, "/v1/apis/:name/export", downloader, nil, s.withRows(s.serveExport)},
 		{get, "/v1/apis/:name/openapi.json", rowReader, nil, s.withRows(serveAPISpec)},
 
 		{get, "/v1/cost", tokenHolder, []string{"start", "end", "format"}, s.getTotalCost},

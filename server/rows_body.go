@@ -1,8 +1,10 @@
 package server
 
 import (
+	"context"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -12,21 +14,39 @@ import (
 
 	"tideline/internal/format"
 	"tideline/internal/gather"
+	"tideline/internal/read"
 )
 
 const (
-	// smallestZipped is about one packet: below it, compressing saves no time.
-	smallestZipped = 1024
-	// largestPooled keeps one large page from holding its memory for good.
-	largestPooled = 2 << 20
+	// minGzipBytes is about one packet: below it, compressing saves no time.
+	minGzipBytes = 1024
+	// gzipMemory is about what a gzip.Writer holds.
+	gzipMemory = 1 << 20
+	// maxPooledBytes keeps one large page from holding its memory for good.
+	maxPooledBytes = 2 << 20
+	// unreservedBytes is a body so small that it counts as part of its connection.
+	unreservedBytes = 4 << 10
 )
 
-// A bodyBuffer holds a reply while it is made, so that an error can still take its place.
 type bodyBuffer struct{ bytes []byte }
 
-var bodyBuffers = sync.Pool{New: func() any { return new(bodyBuffer) }}
+// Buffers are pooled by size, so that a small reply to a slow client does not hold a large one.
+var smallBuffers, largeBuffers sync.Pool
 
-func takeBuffer() *bodyBuffer { return bodyBuffers.Get().(*bodyBuffer) }
+func takeBuffer(size int) *bodyBuffer {
+	pool := &smallBuffers
+	if size > smallReply {
+		pool = &largeBuffers
+	}
+	b, ok := pool.Get().(*bodyBuffer)
+	if !ok {
+		b = new(bodyBuffer)
+	}
+	if cap(b.bytes) < size {
+		b.bytes = make([]byte, 0, size)
+	}
+	return b
+}
 
 func (b *bodyBuffer) Write(p []byte) (int, error) {
 	b.bytes = append(b.bytes, p...)
@@ -34,9 +54,54 @@ func (b *bodyBuffer) Write(p []byte) (int, error) {
 }
 
 func (b *bodyBuffer) giveBack() {
-	if b.bytes = b.bytes[:0]; cap(b.bytes) <= largestPooled {
-		bodyBuffers.Put(b)
+	switch b.bytes = b.bytes[:0]; {
+	case cap(b.bytes) <= smallReply:
+		smallBuffers.Put(b)
+	case cap(b.bytes) <= maxPooledBytes:
+		largeBuffers.Put(b)
 	}
+}
+
+// A replyBody holds a reply while it is made, so that an error can still take its
+// place. Its memory counts against the server's bound until it has been sent.
+type replyBody struct {
+	buffer *bodyBuffer
+	memory *replyMemory
+	held   reservation
+}
+
+// newBody starts a body that may grow to smallReply before it reserves anything.
+func (s *server) newBody() replyBody { return replyBody{buffer: takeBuffer(0), memory: s.replies} }
+
+// restart empties the body, and waits for the memory of a large one of that size.
+func (b *replyBody) restart(ctx context.Context, size int) (err error) {
+	b.release()
+	if b.held, err = b.memory.reserve(ctx, size+size/2); err == nil { // with room for a compressed copy
+		b.buffer = takeBuffer(min(size, read.MaxPageBytes))
+	}
+	return err
+}
+
+func (b *replyBody) release() {
+	if b.held.release(); b.buffer != nil {
+		b.buffer.giveBack()
+		b.buffer = nil
+	}
+}
+
+// reserveForSending holds just the memory of the finished body, which a slow client keeps in use.
+func (b *replyBody) reserveForSending(ctx context.Context) (err error) {
+	size := len(b.buffer.bytes)
+	switch {
+	case b.held.bytes > 0:
+		if cap(b.buffer.bytes) > max(2*size, maxPooledBytes) {
+			b.buffer.bytes = slices.Clone(b.buffer.bytes)
+		}
+		b.held.shrink(cap(b.buffer.bytes))
+	case size > unreservedBytes:
+		b.held, err = b.memory.reserve(ctx, size)
+	}
+	return err
 }
 
 var zippers = sync.Pool{New: func() any {
@@ -83,17 +148,47 @@ func setContentType(h http.Header, f format.Format) {
 	}
 }
 
-// sendBody answers 200 with a whole body.
+// gzipped gives the body compressed, or nil if the client does not want that.
+func gzipped(r *http.Request, body []byte) *bodyBuffer {
+	if len(body) < minGzipBytes || !acceptsGzip(r) {
+		return nil
+	}
+	zipped := takeBuffer(len(body) / 4)
+	_ = zipTo(zipped, func(w io.Writer) error { // a buffer takes every write
+		_, err := w.Write(body)
+		return err
+	})
+	return zipped
+}
+
+// send answers 200 with the rows in body, or fails if there is no memory to hold them meanwhile.
+func (r *rowsReply) send(body *replyBody) error {
+	zipped := gzipped(r.c.Request, body.buffer.bytes)
+	if zipped != nil {
+		body.buffer.giveBack()
+		body.buffer = zipped
+	}
+	if err := body.reserveForSending(r.c.Request.Context()); err != nil {
+		return err
+	}
+	r.setHeaders()
+	writeBody(r.c, r.format, body.buffer.bytes, zipped != nil)
+	return nil
+}
+
+// sendBody answers 200 with a small document.
 func sendBody(c *gin.Context, f format.Format, body []byte) {
-	h := c.Writer.Header()
-	if len(body) >= smallestZipped && acceptsGzip(c.Request) {
-		zipped := takeBuffer()
+	zipped := gzipped(c.Request, body)
+	if zipped != nil {
 		defer zipped.giveBack()
-		_ = zipTo(zipped, func(w io.Writer) error { // a buffer takes every write
-			_, err := w.Write(body)
-			return err
-		})
 		body = zipped.bytes
+	}
+	writeBody(c, f, body, zipped != nil)
+}
+
+func writeBody(c *gin.Context, f format.Format, body []byte, zipped bool) {
+	h := c.Writer.Header()
+	if zipped {
 		h.Set("Content-Encoding", "gzip")
 	}
 	setContentType(h, f)

@@ -46,17 +46,21 @@ func schemasOf(src *read.Source) map[string]*specSchema {
 	if len(src.Snapshots) > 0 && table.Find(src.Columns(), "_snapshot") < 0 {
 		row.Properties = append(row.Properties, specProperty{"_snapshot", &specSchema{Type: "string", Format: "date-time", Description: "Only with snapshot=all."}})
 	}
+	group := &specSchema{Type: "object", Description: "The columns that select names.", Others: &specSchema{Nullable: true}}
 	number := &specSchema{Type: "integer", Format: "int64"}
 	instant := &specSchema{Type: "string", Format: "date-time", Nullable: true}
 	return map[string]*specSchema{
 		"Row":    row,
 		"Page":   specObject(2, specProperty{"data", specArray(specRef("Row"))}, specProperty{"meta", specRef("Meta")}),
+		"Groups": specObject(2, specProperty{"data", specArray(group)}, specProperty{"meta", specRef("Meta")}),
 		"OneRow": specObject(2, specProperty{"data", specRef("Row")}, specProperty{"meta", specRef("Meta")}),
 		"Meta": specObject(6, specProperties{
 			{"columns", specArray(specRef("Column"))},
 			{"version", number}, {"refreshed_at", instant}, {"covered_through", instant},
 			{"sensitivity", specText("")}, {"stale", &specSchema{Type: "boolean"}},
 			{"snapshot", number}, {"count", number},
+			{"drift_rows", &specSchema{Type: "integer", Format: "int64", Description: "Rows that are known to differ from the source; absent if none are."}},
+			{"truncated", &specSchema{Type: "boolean", Description: "Of an aggregate: there were more groups than limit."}},
 			{"next", &specSchema{Type: "string", Nullable: true, Description: "The cursor of the next page; null on the last."}},
 		}...),
 	}
@@ -71,14 +75,22 @@ func pathsOf(src *read.Source) map[string]specPath {
 		query("select", "The columns to give, separated by commas.", text),
 		query("snapshot", "A snapshot's id, a date, or all.", text),
 	}, styleParameters()...)
-	many := []specParameter{query("order", "Columns separated by commas, each perhaps with .desc.", text)}
+	many := []specParameter{
+		query("order", "Columns separated by commas, each perhaps with .desc and .nullsfirst.", text),
+		query("_or", "Conditions of which a row must pass one: (a.eq.1,b.is.null,and(c.gt.2,c.lt.9)).", specArray(text)),
+	}
 	for _, c := range src.Columns() {
 		many = append(many, query(read.FilterParameter(c.Name),
-			"Filters on this "+string(c.Type.Kind)+" column: eq.V, neq.V, gt.V, gte.V, lt.V, lte.V, in.(V,V), like.V* or is.null, perhaps after not.",
+			"Filters on this "+string(c.Type.Kind)+" column: eq.V, neq.V, gt.V, gte.V, lt.V, lte.V, in.(V,V), like.V*, ilike.V* or is.null, perhaps after not.",
 			&specSchema{Type: "array", Items: text}))
 	}
+	limit := &specSchema{Type: "integer", Minimum: specInt(1), Maximum: specInt(read.MaxLimit), Default: specInt(read.DefaultLimit)}
+	outputs := query("select", "Groups and totals, as in shop,month:day.month(),total:amount.sum(),count(). The functions are "+
+		strings.Join(read.Functions, ", ")+". The buckets are "+strings.Join(read.Buckets, ", ")+".", text)
+	outputs.Required = true
+	aggregate := slices.Concat([]specParameter{outputs}, many, common[1:], []specParameter{query("limit", "The most groups.", limit), formatParameter()})
 	page := slices.Concat(many, common, []specParameter{
-		query("limit", "The most rows in the page.", &specSchema{Type: "integer", Minimum: specInt(1), Maximum: specInt(read.MaxLimit), Default: specInt(read.DefaultLimit)}),
+		query("limit", "The most rows in the page.", limit),
 		query("cursor", "meta.next of the page before.", text),
 		query("count", "Adds meta.count.", truth),
 		formatParameter(),
@@ -110,8 +122,9 @@ func pathsOf(src *read.Source) map[string]specPath {
 		files[mediaType] = specMedia{&specSchema{Type: "string", Format: "binary"}}
 	}
 	return map[string]specPath{
-		base + "/rows":   {specOperation{"listRows", "A page of rows", page, jsonResponses("Page")}},
-		rowPath:          {specOperation{"getRow", "One row, by its key", row, jsonResponses("OneRow")}},
-		base + "/export": {specOperation{"exportRows", "All rows, as a file", export, specResponses("The rows.", files)}},
+		base + "/rows":      {specOperation{"listRows", "A page of rows", page, jsonResponses("Page")}},
+		rowPath:             {specOperation{"getRow", "One row, by its key", row, jsonResponses("OneRow")}},
+		base + "/aggregate": {specOperation{"aggregateRows", "Sums and counts by group", aggregate, jsonResponses("Groups")}},
+		base + "/export":    {specOperation{"exportRows", "All rows, as a file", export, specResponses("The rows.", files)}},
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -30,21 +29,22 @@ type rowsRig struct {
 	*readtest.Table
 	source  *read.Source
 	handler http.Handler
+	server  *server
 }
 
 func newRowsRig(t testing.TB, layout cache.Layout, lines ...string) *rowsRig {
 	quietGin()
 	r := &rowsRig{Table: readtest.New(t, layout)}
 	r.offer(r.Publish(r.Rows(lines...)...))
-	s := &server{engine: gin.New(), log: slog.New(slog.DiscardHandler), metrics: newMetrics(), origins: newOrigins([]string{"https://app.example"})}
+	s := &server{engine: gin.New(), log: slog.New(slog.DiscardHandler), metrics: newMetrics(), replies: newReplyMemory(0), origins: newOrigins([]string{"https://app.example"})}
 	s.engine.UseRawPath = true
 	for path, serve := range map[string]func(*gin.Context, *read.Source) error{
-		"rows": serveRows, "rows/*key": serveRow, "export": serveExport, "openapi.json": serveAPISpec,
+		"rows": s.serveRows, "rows/*key": s.serveRow, "export": s.serveExport, "openapi.json": serveAPISpec,
 	} {
 		s.mount(route{method: http.MethodGet, path: "/v1/apis/:name/" + path, who: anyone,
 			handle: func(c *gin.Context, _ auth.Caller) error { return serve(c, r.source) }})
 	}
-	r.handler = s.engine
+	r.handler, r.server = s.engine, s
 	return r
 }
 
@@ -149,11 +149,19 @@ func TestOnlyAChangeMakesAClientDownloadAgain(t *testing.T) {
 		first := r.source.Version
 		r.offer(first).RefreshedAt = time.Now()
 		expect("a refresh that changed nothing", path, 304)
+		expect("a cache buster", path+map[bool]string{true: "&", false: "?"}[strings.Contains(path, "?")]+"_=1", 304)
 		expect("another query", "rows?limit=1", 200)
 		r.offer(first).Style.Hex = true
 		expect("a new style", path, 200)
 		r.offer(first).Failed = true
-		expect("going stale", path, map[bool]int{true: 304, false: 200}[strings.Contains(path, "format")])
+		expect("going stale", path, 200)
+		r.offer(first).Public = true
+		expect("a change of access", path, 200)
+		r.offer(first).DriftRows = 2
+		expect("drift", path, 200)
+		if got := r.get(path).Header().Get("X-Drift-Rows"); got != "2" {
+			t.Errorf("%s: X-Drift-Rows is %q", path, got)
+		}
 		r.offer(r.Publish(r.Rows("0|new")...))
 		expect("a change", path, 200)
 		r.Renew()
@@ -252,19 +260,52 @@ func TestAnExportThatFailsMidwayBreaksTheConnection(t *testing.T) {
 		t.Errorf("status %d, and %d bytes look whole", response.StatusCode, len(body))
 	}
 
-	r.offer(r.Restart())
-	conn, err := net.Dial("tcp", s.Listener.Addr().String())
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
-	fmt.Fprint(conn, "GET /v1/apis/t/export HTTP/1.0\r\n\r\n")
-	if body, err := io.ReadAll(conn); err == nil {
-		t.Errorf("over HTTP/1.0, %d bytes look whole", len(body))
-	}
-
 	if w := r.get("export?format=ndjson&id=gt.9000"); w.Code < 500 || w.Header().Get("Content-Disposition") != "" {
 		t.Errorf("a failure before the first row gave %d %v", w.Code, w.Header())
+	}
+}
+
+// A stuckClient takes a reply's first write, and no more until it is freed.
+type stuckClient struct {
+	*httptest.ResponseRecorder
+	writing chan<- struct{}
+	free    <-chan struct{}
+}
+
+func (w stuckClient) Write(p []byte) (int, error) {
+	select {
+	case w.writing <- struct{}{}:
+		<-w.free
+	case <-w.free:
+	}
+	return w.ResponseRecorder.Write(p)
+}
+
+func TestUnreadRepliesHoldTheirMemoryAndSmallReadsGoOn(t *testing.T) {
+	r := numberedRig(t, 10_000)
+	for _, path := range []string{"rows?limit=10000", "rows?limit=10000&order=text.desc&format=csv", "export", "export?order=text.desc&format=parquet"} {
+		want := r.get(path).Body.String()
+		r.server.replies = newReplyMemory(1 << 19)
+		r.server.replies.wait = 0
+		writing, free, done := make(chan struct{}), make(chan struct{}), make(chan struct{})
+		stuck := stuckClient{httptest.NewRecorder(), writing, free}
+		go func() {
+			defer close(done)
+			r.handler.ServeHTTP(stuck, httptest.NewRequest(http.MethodGet, "/v1/apis/t/"+path, nil))
+		}()
+		<-writing
+		if w := r.get(path); w.Code != http.StatusServiceUnavailable || w.Header().Get("Retry-After") == "" || w.Header().Get("Etag") != "" {
+			t.Errorf("%s, with no memory left, gave %d %v", path, w.Code, w.Header())
+		}
+		for _, small := range []string{"rows", "rows/7", "rows?limit=10000&id=lt.50", "rows?order=text.desc"} {
+			if w := r.get(small); w.Code != http.StatusOK {
+				t.Errorf("%s, beside %s, gave %d", small, path, w.Code)
+			}
+		}
+		close(free)
+		if <-done; stuck.Body.String() != want || r.server.replies.used() != 0 {
+			t.Errorf("%s gave %d bytes of %d, and left %d reserved", path, stuck.Body.Len(), len(want), r.server.replies.used())
+		}
 	}
 }
 

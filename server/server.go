@@ -87,7 +87,7 @@ func newServer(svc *service.Service, o Options) *server {
 func (s *server) mount(r route) {
 	wrapped := s.wrap(r)
 	s.engine.Handle(r.method, r.path, wrapped)
-	if r.method == http.MethodGet && r.who != tokenHolder {
+	if r.method == http.MethodGet {
 		s.engine.HEAD(r.path, wrapped)
 	}
 }

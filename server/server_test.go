@@ -32,7 +32,7 @@ func TestABadRequestIsRefusedByNameAndChangesNothing(t *testing.T) {
 		{"GET /v1/apis/", "", 404, fault.NotFound, "Did you mean /v1/apis?"},
 		{"GET /v1/apis/a%2Fb/rows", "", 404, fault.NotFound, `"a/b"`},
 		{"GET /v1/runs/r9-9", "", 404, fault.NotFound, "r9-9"},
-		{"POST /v1/apis/t", oneRow, 405, "method_not_allowed", "DELETE or GET or PUT"},
+		{"POST /v1/apis/t", oneRow, 405, "method_not_allowed", "DELETE or GET or HEAD or PUT"},
 		{"GET /v1/apis/unloaded/rows", "", 503, fault.NotReady, "backfill"},
 		{"GET /v1/apis?ownr=x", "", 400, fault.BadRequest, `Did you mean "owner"?`},
 		{"GET /v1/apis?q=%zz", "", 400, fault.BadRequest, "malformed"},

@@ -41,7 +41,8 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 	web := &http.Server{
 		Handler: limited.admit(a.Handler), TLSConfig: a.tls, MaxHeaderBytes: maxHeaderBytes,
 		ReadTimeout: c.ReadTimeout, WriteTimeout: c.WriteTimeout, IdleTimeout: c.IdleTimeout,
-		ErrorLog: slog.NewLogLogger(a.log.Handler(), slog.LevelDebug), // mostly failed TLS handshakes
+		ErrorLog:    slog.NewLogLogger(a.log.Handler(), slog.LevelDebug), // mostly failed TLS handshakes
+		ConnContext: gather.ConnContext,
 		ConnState: func(conn net.Conn, state http.ConnState) {
 			trackState(conn, state)
 			switch state {

@@ -4,6 +4,9 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,7 +18,7 @@ import (
 )
 
 // behindNginx runs deploy/nginx.conf in front of a server, and gives its URL.
-func behindNginx(s *site, p *server) string {
+func behindNginx(s *site, upstream string) string {
 	t := s.t
 	nginx, err := exec.LookPath("nginx")
 	if err != nil {
@@ -28,7 +31,7 @@ func behindNginx(s *site, p *server) string {
 	must(t, err)
 	address := free.Addr().String()
 	must(t, free.Close())
-	example := strings.NewReplacer("127.0.0.1:8080", strings.TrimPrefix(p.URL, "http://"), "127.0.0.1:8000", address,
+	example := strings.NewReplacer("127.0.0.1:8080", strings.TrimPrefix(upstream, "http://"), "127.0.0.1:8000", address,
 		"/var/cache/nginx/tideline", filepath.Join(s.dir, "cache")).Replace(readText(t, "../../deploy/nginx.conf"))
 	lines := []string{"daemon off; pid nginx.pid; error_log stderr; events {}", "http { access_log off;"}
 	for _, kind := range []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"} {
@@ -56,7 +59,7 @@ func TestNginxCachesPublicRowsAndNeverPrivateOnes(t *testing.T) {
 	s := newSite(t)
 	s.setGeneration(stride)
 	p := s.serve("--trusted-proxies=127.0.0.1")
-	admin := apptest.Connect(t, behindNginx(s, p), adminToken)
+	admin := apptest.Connect(t, behindNginx(s, p.URL), adminToken)
 	nobody := admin.As("")
 	admin.Publish("open", merged(10)+"\naccess: public")
 	admin.Publish("closed", merged(10))
@@ -68,9 +71,11 @@ func TestNginxCachesPublicRowsAndNeverPrivateOnes(t *testing.T) {
 			return again.Header.Get("X-Cache") == "HIT" && string(again.Body) == string(first.Body)
 		})
 		for range 2 {
-			if state := admin.Call("GET /v1/apis/closed/"+path, "").Want(http.StatusOK).Header.Get("X-Cache"); state != "MISS" {
+			private := admin.Call("GET /v1/apis/closed/"+path, "").Want(http.StatusOK)
+			if state := private.Header.Get("X-Cache"); state != "" {
 				t.Errorf("the private %s was a %s", path, state)
 			}
+			admin.Call("GET /v1/apis/closed/"+path, "", "If-None-Match", private.Header.Get("Etag")).Want(http.StatusNotModified)
 			nobody.Call("GET /v1/apis/closed/"+path, "").Want(http.StatusUnauthorized)
 		}
 	}
@@ -79,4 +84,37 @@ func TestNginxCachesPublicRowsAndNeverPrivateOnes(t *testing.T) {
 
 	p.stop()
 	nobody.Call("GET /v1/apis/open/rows", "").Want(http.StatusOK)
+}
+
+func TestNginxStopsServingAnAPIThatIsMadePrivate(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.setGeneration(stride)
+	definition := merged(10)
+	upstream, err := url.Parse(s.serve().URL)
+	must(t, err)
+	// This shortens the minute for which nginx may keep a public reply.
+	shortener := httputil.NewSingleHostReverseProxy(upstream)
+	shortener.ModifyResponse = func(r *http.Response) error {
+		r.Header.Set("Cache-Control", strings.Replace(r.Header.Get("Cache-Control"), "max-age=60", "max-age=1", 1))
+		return nil
+	}
+	between := httptest.NewServer(shortener)
+	defer between.Close()
+	admin := apptest.Connect(t, behindNginx(s, between.URL), adminToken)
+	nobody := admin.As("")
+	admin.Publish("t", definition+"\naccess: public")
+	paths := []string{"GET /v1/apis/t/rows", "GET /v1/apis/t/rows?format=csv", "GET /v1/apis/t/export"}
+	for _, path := range paths {
+		nobody.Call(path, "").Want(http.StatusOK)
+	}
+	admin.Call("PUT /v1/apis/t", definition).Want(http.StatusOK)
+	for _, path := range paths {
+		eventually(t, path+" is refused", func() bool {
+			admin.Call(path, "").Want(http.StatusOK)
+			return nobody.Call(path, "").Status == http.StatusUnauthorized
+		})
+		admin.Call(path, "").Want(http.StatusOK)
+		nobody.Call(path, "").Want(http.StatusUnauthorized)
+	}
 }

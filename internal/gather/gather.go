@@ -1,21 +1,21 @@
-// Package gather sends a large reply in one system call. net/http sends the
-// first 4 KiB of one by itself, and for a cached page of rows that second call
-// costs about as much as finding the rows.
+// Package gather does what net/http cannot do with a reply's connection. Write
+// sends a large reply in one system call: net/http sends the first 4 KiB by itself,
+// and for a cached page that second call costs about as much as finding the rows.
+// Stream keeps a reply that was cut short from looking whole.
 package gather
 
 import (
-	"context"
 	"net"
 	"net/http"
 )
 
-// serverBuffer is the size of net/http's buffer. Were it another, replies would only take more calls.
+// serverBuffer is the size of net/http's buffer. If that changes, replies only take more calls.
 const serverBuffer = 4 << 10
 
 // Serve is web.Serve, on connections that Write can gather on. It is for HTTP/1
 // without TLS, where only a request's own goroutine writes to its connection.
 func Serve(web *http.Server, l net.Listener) error {
-	web.ConnContext = func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) }
+	web.ConnContext = ConnContext
 	return web.Serve(listener{l})
 }
 
