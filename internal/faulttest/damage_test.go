@@ -11,8 +11,8 @@ import (
 
 const damageRows = 20_000
 
-// spoil turns a bit in each file of chunks, at that share of what it holds.
-func (s *site) spoil(share float64) {
+// flipChunkBits turns a bit in each file of chunks, at that share of what it holds.
+func (s *site) flipChunkBits(share float64) {
 	s.t.Helper()
 	logs, err := filepath.Glob(filepath.Join(s.data, "chunks", "*.vlog"))
 	must(s.t, err)
@@ -85,9 +85,9 @@ func TestDamageIsNamedAndARebuildMendsIt(t *testing.T) {
 
 			if c.running {
 				p = s.serve()
-				s.spoil(c.share)
+				s.flipChunkBits(c.share)
 			} else {
-				s.spoil(c.share)
+				s.flipChunkBits(c.share)
 				p = s.serve()
 			}
 			wantDamageNamed(t, p, sound)

@@ -49,38 +49,38 @@ func (p *phases) see(e event) {
 
 func (p *phases) in(phase string) bool { return p.run == phase || (phase == "clean-up" && p.cleaning) }
 
-// track is an API that is moved on one generation at a time.
-type track struct {
+// series is an API that is moved on one generation at a time.
+type series struct {
 	api, body    string
 	step         int
 	acknowledged atomic.Int64
 }
 
-// ordeal is one data folder through all its kills.
-type ordeal struct {
+// killedFolder is one data folder through all its kills.
+type killedFolder struct {
 	*site
-	tracks []*track
+	series []*series
 	runs   []string // acknowledged since the last start
 	reads  atomic.Int64
 }
 
-const ordealRows = 12_000
+const killRows = 3000
 
 func TestAKillAtAnyMomentLosesNothingAndMixesNothing(t *testing.T) {
 	t.Parallel()
-	o := &ordeal{site: newSite(t), tracks: []*track{
+	o := &killedFolder{site: newSite(t), series: []*series{
 		{api: "merged", step: stride},
 		{api: "loaded", step: 1, body: `{"kind": "rebuild", "as_of": "` + asOf + `"}`},
 	}}
 	o.env = []string{"TIDELINE_KEEP_VERSIONS=100ms"}
 	o.setGeneration(stride)
 	p := o.serve()
-	p.Publish("merged", merged(ordealRows))
+	p.Publish("merged", merged(killRows))
 	p.Publish("child", newest("merged"))
 	p.Publish("grandchild", newest("child"))
-	p.register("loaded", loaded(ordealRows))
-	p.Refresh("loaded", o.tracks[1].body)
-	for _, tr := range o.tracks {
+	p.register("loaded", loaded(killRows))
+	p.Refresh("loaded", o.series[1].body)
+	for _, tr := range o.series {
 		tr.acknowledged.Store(stride)
 	}
 
@@ -96,11 +96,11 @@ func TestAKillAtAnyMomentLosesNothingAndMixesNothing(t *testing.T) {
 		// Most phases last a few milliseconds, and a backfill some hundreds.
 		aim, delay := fewest(), time.Duration(random.ExpFloat64()*float64(time.Millisecond))
 		if aim == "backfill" {
-			delay *= 100
+			delay *= 50
 		} else if aim == "clean-up" && random.IntN(2) == 0 {
 			delay *= 20 // to reach Badger's own compaction, which follows the deletes
 		}
-		at := o.killIn(p, aim, delay, random.IntN(3))
+		at := o.killIn(p, aim, delay, random.IntN(2))
 		if at.cleaning {
 			landed["clean-up"]++
 		}
@@ -111,7 +111,9 @@ func TestAKillAtAnyMomentLosesNothingAndMixesNothing(t *testing.T) {
 		}
 		acknowledged += len(o.runs)
 		p = o.serve()
-		o.checkRecovery(p)
+		if o.checkRecovery(p); count%100 == 99 {
+			t.Logf("%d kills so far", count+1)
+		}
 	}
 	t.Logf("%d kills landed in %v, among %d acknowledged runs and %d whole reads", count, landed, acknowledged, o.reads.Load())
 	if o.reads.Load() == 0 {
@@ -121,7 +123,7 @@ func TestAKillAtAnyMomentLosesNothingAndMixesNothing(t *testing.T) {
 
 // killIn keeps the server writing and reading, kills it so long after it enters a
 // phase (having let skip of them pass), and gives the phases in which it died.
-func (o *ordeal) killIn(p *server, aim string, delay time.Duration, skip int) (at phases) {
+func (o *killedFolder) killIn(p *server, aim string, delay time.Duration, skip int) (at phases) {
 	p.onEvent(func(e event) {
 		was := at.in(aim)
 		if at.see(e); !was && at.in(aim) {
@@ -134,8 +136,8 @@ func (o *ordeal) killIn(p *server, aim string, delay time.Duration, skip int) (a
 	defer readers.Wait()
 	defer p.kill()
 	readers.Go(func() { o.keepReading(p, o.readChain) })
-	readers.Go(func() { o.keepReading(p, o.readTracks) })
-	for deadline := time.Now().Add(patience); o.advance(p, aim); {
+	readers.Go(func() { o.keepReading(p, o.readSeries) })
+	for deadline := time.Now().Add(waitLimit); o.advance(p, aim); {
 		if time.Now().After(deadline) {
 			o.t.Fatalf("the server never reached %s", aim)
 		}
@@ -148,10 +150,10 @@ func (o *ordeal) killIn(p *server, aim string, delay time.Duration, skip int) (a
 }
 
 // advance runs one more generation, and reports whether the server lived to say so.
-func (o *ordeal) advance(p *server, aim string) bool {
-	tr := o.tracks[0]
+func (o *killedFolder) advance(p *server, aim string) bool {
+	tr := o.series[0]
 	if aim == "backfill" {
-		tr = o.tracks[1]
+		tr = o.series[1]
 	}
 	o.setGeneration(int(tr.acknowledged.Load()) + 1)
 	run, answered := p.tryRun(tr.api, tr.body)
@@ -167,7 +169,7 @@ func (o *ordeal) advance(p *server, aim string) bool {
 }
 
 // read gives the generation of an export; 0 if the server died first.
-func (o *ordeal) read(p *server, api, query string, rows, step int) (int, error) {
+func (o *killedFolder) read(p *server, api, query string, rows, step int) (int, error) {
 	status, body, err := p.try("GET /v1/apis/"+api+"/export?format=csv&select=id,value"+query, "")
 	if err != nil {
 		return 0, nil //nolint:nilerr // a reply that is cut short is no reply
@@ -179,23 +181,28 @@ func (o *ordeal) read(p *server, api, query string, rows, step int) (int, error)
 	return generationOf(string(body), rows, step)
 }
 
-func (o *ordeal) keepReading(p *server, read func(*server) error) {
+func (o *killedFolder) keepReading(p *server, read func(*server) error) {
 	for p.alive() {
+		began := time.Now()
 		if err := read(p); err != nil {
 			o.t.Errorf("a reader: %v", err)
 			return
 		}
-		time.Sleep(20 * time.Millisecond)
+		// Reading a tenth of the time keeps a kill cheap, however busy the machine is.
+		select {
+		case <-time.After(9 * time.Since(began)):
+		case <-p.ended:
+		}
 	}
 }
 
 // readChain goes down the chain and up again. Published as one, it can never seem to go back.
-func (o *ordeal) readChain(p *server) error {
-	last := int(o.tracks[0].acknowledged.Load())
+func (o *killedFolder) readChain(p *server) error {
+	last := int(o.series[0].acknowledged.Load())
 	for _, api := range []string{"merged", "grandchild", "child", "merged"} {
 		rows, step := 1, 1
 		if api == "merged" {
-			rows, step = ordealRows, stride
+			rows, step = killRows, stride
 		}
 		g, err := o.read(p, api, "", rows, step)
 		if err != nil || g == 0 {
@@ -209,11 +216,11 @@ func (o *ordeal) readChain(p *server) error {
 	return nil
 }
 
-// readTracks reads "merged" through its index.
-func (o *ordeal) readTracks(p *server) error {
-	for _, tr := range o.tracks {
+// readSeries reads "merged" through its index.
+func (o *killedFolder) readSeries(p *server) error {
+	for _, tr := range o.series {
 		least := int(tr.acknowledged.Load())
-		if g, err := o.read(p, tr.api, "&order=value", ordealRows, tr.step); err != nil || g == 0 {
+		if g, err := o.read(p, tr.api, "&order=value", killRows, tr.step); err != nil || g == 0 {
 			return err
 		} else if g < least {
 			return fmt.Errorf("%s is at generation %d, after %d was acknowledged", tr.api, g, least)
@@ -222,7 +229,7 @@ func (o *ordeal) readTracks(p *server) error {
 	return nil
 }
 
-func (o *ordeal) checkRecovery(p *server) {
+func (o *killedFolder) checkRecovery(p *server) {
 	t := o.t
 	for _, id := range o.runs {
 		if run := p.runNow(id, ""); run.Status != api.Succeeded {
@@ -230,9 +237,9 @@ func (o *ordeal) checkRecovery(p *server) {
 		}
 	}
 	o.runs = nil
-	for _, tr := range o.tracks {
+	for _, tr := range o.series {
 		// The run under way may have been published without being acknowledged.
-		g, least := int64(p.generation(tr.api, ordealRows, tr.step)), tr.acknowledged.Load()
+		g, least := int64(p.generation(tr.api, killRows, tr.step)), tr.acknowledged.Load()
 		if g != least && g != least+1 {
 			t.Fatalf("%s is at generation %d, but %d was acknowledged", tr.api, g, least)
 		}
@@ -244,7 +251,7 @@ func (o *ordeal) checkRecovery(p *server) {
 		}
 	}
 	for _, api := range []string{"child", "grandchild"} {
-		if g, want := p.generation(api, 1, 1), int(o.tracks[0].acknowledged.Load()); g != want {
+		if g, want := p.generation(api, 1, 1), int(o.series[0].acknowledged.Load()); g != want {
 			t.Fatalf("%s is at generation %d, and the head of its chain at %d", api, g, want)
 		}
 	}

@@ -28,7 +28,7 @@ import (
 
 const (
 	adminToken = "the-admin-token-of-the-tests"
-	patience   = 3 * time.Minute
+	waitLimit  = 3 * time.Minute
 )
 
 // binary is the program under test: TIDELINE_TEST_BINARY, or else built once.
@@ -59,7 +59,7 @@ func must(t testing.TB, err error) {
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
@@ -124,7 +124,7 @@ func (s *site) run(args ...string) string {
 // refusal gives what a server says when it will not start.
 func (s *site) refusal() string {
 	s.t.Helper()
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), waitLimit)
 	defer cancel()
 	out, err := s.command(ctx, "serve").CombinedOutput()
 	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != 1 {
@@ -178,7 +178,7 @@ func (s *site) tryServe(flags ...string) (p *server, started bool) {
 		p.Client = apptest.Connect(s.t, found, adminToken)
 	case <-p.ended:
 		return p, false
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		s.t.Fatal("the server is still starting")
 	}
 	return p, true
