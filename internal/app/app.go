@@ -29,6 +29,7 @@ type App struct {
 	AdminToken string
 
 	config  config.Config
+	memory  memoryPlan
 	log     *slog.Logger
 	tls     *tls.Config
 	engines []engine.Engine
@@ -64,6 +65,9 @@ func (a *App) open() (err error) {
 	if c.MaxConnections, err = connectionLimit(c.MaxConnections); err != nil {
 		return err
 	}
+	if a.memory, err = planMemory(*c); err != nil {
+		return err
+	}
 	if a.tls, err = serverTLS(c.TLSCert, c.TLSKey, a.log); err != nil {
 		return err
 	}
@@ -73,12 +77,15 @@ func (a *App) open() (err error) {
 		}
 	}
 	local := duckdb.Config{
-		DataDir: c.Data, TempDir: filepath.Join(c.Data, "tmp"), MemoryLimit: int64(c.LocalMemory),
+		DataDir: c.Data, TempDir: filepath.Join(c.Data, "tmp"), MemoryLimit: cmp.Or(int64(c.LocalMemory), a.memory.query),
 		MinFree: cmp.Or(int64(c.MinFree), cache.DefaultMinFreeBytes),
+	}
+	if c.Memory > 0 {
+		local.Workers = make(chan struct{}, a.memory.workers)
 	}
 	sources := map[string]service.Source{}
 	for name, s := range c.Sources {
-		e, err := openEngine(s, local)
+		e, err := a.openEngine(s, local)
 		if err != nil {
 			return fault.From(err).Within("the source " + name)
 		}
@@ -87,7 +94,7 @@ func (a *App) open() (err error) {
 	}
 	a.Service, err = service.Open(service.Config{
 		DataDir: c.Data, Sources: sources, Local: local, Logger: a.log,
-		ChunkCacheBytes: int64(c.ChunkCache), MinFreeBytes: int64(c.MinFree), KeepRuns: c.KeepRuns, KeepVersions: c.KeepVersions,
+		ChunkCacheBytes: a.memory.chunkCache, MinFreeBytes: int64(c.MinFree), KeepRuns: c.KeepRuns, KeepVersions: c.KeepVersions,
 		Webhook: service.Webhook{URL: c.WebhookURL, Secret: c.WebhookSecret},
 	})
 	if err != nil {
@@ -105,7 +112,7 @@ func (a *App) open() (err error) {
 	a.Handler = server.New(a.Service, server.Options{
 		Logger: a.log, CORSOrigins: c.CORSOrigins, TrustedProxies: c.TrustedProxies,
 		TokenRate: c.TokenRate, TokenBurst: c.TokenBurst, PublicRate: c.PublicRate, PublicBurst: c.PublicBurst,
-		WriteTimeout: c.WriteTimeout, ReplyMemory: int64(c.ReplyMemory),
+		WriteTimeout: c.WriteTimeout, ReplyMemory: a.memory.replies,
 	})
 	return nil
 }
@@ -124,9 +131,9 @@ func (a *App) salvage() error {
 	return nil
 }
 
-func openEngine(s config.Source, local duckdb.Config) (engine.Engine, error) {
+func (a *App) openEngine(s config.Source, local duckdb.Config) (engine.Engine, error) {
 	if s.Kind() == config.DuckDB {
-		local.Path, local.MemoryLimit, local.Threads = s.Path(), int64(s.MemoryLimit), s.Threads
+		local.Path, local.MemoryLimit, local.Threads = s.Path(), cmp.Or(int64(s.MemoryLimit), a.memory.query), s.Threads
 		return duckdb.Open(local)
 	}
 	s.Trino.URL = s.URL

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"tideline/internal/config"
@@ -25,6 +27,10 @@ func Run(ctx context.Context, load func() (config.Config, error), stderr io.Writ
 	if err != nil {
 		return err
 	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(a.memory.goLimit())
+	}
+	a.log.Info("memory", a.memory.logAttrs()...)
 	listener, err := a.Listen()
 	if err != nil {
 		return errors.Join(err, a.Close())

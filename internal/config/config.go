@@ -39,6 +39,7 @@ type Config struct {
 	ReadTimeout, WriteTimeout, IdleTimeout, ShutdownTimeout time.Duration
 
 	// A size or count of 0 leaves the choice to the part that uses it.
+	Memory                           Size // of the server with its DuckDB processes
 	ChunkCache, MinFree, LocalMemory Size
 	ReplyMemory                      Size
 	MaxConnections                   int
@@ -94,6 +95,7 @@ func (c *Config) ServeFlags(f *pflag.FlagSet) {
 	f.DurationVar(&c.WriteTimeout, "write-timeout", c.WriteTimeout, "the longest that a reply may take to leave")
 	f.DurationVar(&c.IdleTimeout, "idle-timeout", c.IdleTimeout, "how long an unused connection stays open")
 	f.DurationVar(&c.ShutdownTimeout, "shutdown-timeout", c.ShutdownTimeout, "how long open requests get to finish at shutdown")
+	f.Var(&c.Memory, "memory", "the most memory for the server and its DuckDB processes; the sizes that are not given follow from it")
 	f.Var(&c.ChunkCache, "chunk-cache", "memory for decoded rows (default 512MiB)")
 	f.Var(&c.ReplyMemory, "reply-memory", "memory for all replies in flight (default 128MiB)")
 	f.Var(&c.MinFree, "min-free", "disk space that a run must leave free (default 256MiB)")

@@ -76,9 +76,29 @@ func (f *file) entries(e entry) ([]entry, error) {
 	return entries, nil
 }
 
-var reference = regexp.MustCompile(`\$\{[A-Za-z_]\w*\}`)
+var reference = regexp.MustCompile(`\$\{([A-Za-z_]\w*|file:[^}]+)\}`)
 
-// texts gives a single value or the items of a list, with each ${NAME} replaced.
+// lookUp gives the value of NAME or of file:PATH.
+func (f *file) lookUp(name string) (string, *fault.Error) {
+	path, isFile := strings.CutPrefix(name, "file:")
+	if !isFile {
+		if f.env(name) == "" {
+			return "", invalid("the environment has no %s", name).WithHint("Set that variable before starting Tideline.")
+		}
+		return f.env(name), nil
+	}
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return "", invalid("cannot read its file: %v", err).WithHint("Check the path, and that the server's user may read it.")
+	}
+	text := strings.TrimRight(strings.TrimPrefix(string(content), "\ufeff"), "\r\n")
+	if text == "" {
+		return "", invalid("the file %s is empty", path).WithHint("Put the value in it.")
+	}
+	return text, nil
+}
+
+// texts gives a single value or the items of a list, with each ${NAME} and ${file:PATH} replaced.
 func (f *file) texts(e entry) ([]string, error) {
 	nodes := []*yaml.Node{e.value}
 	if e.value.Kind == yaml.SequenceNode {
@@ -92,16 +112,14 @@ func (f *file) texts(e entry) ([]string, error) {
 		if node.Kind != yaml.ScalarNode {
 			return nil, f.at(e, invalid("it is not a plain value").WithHint("Write the value after the colon, in quotes if need be."))
 		}
-		var missing string
+		var failure *fault.Error
 		text := reference.ReplaceAllStringFunc(strings.TrimSuffix(node.Value, "\n"), func(ref string) string {
-			name := ref[2 : len(ref)-1]
-			if f.env(name) == "" {
-				missing = name
-			}
-			return f.env(name)
+			value, err := f.lookUp(ref[2 : len(ref)-1])
+			failure = cmp.Or(failure, err)
+			return value
 		})
-		if missing != "" {
-			return nil, f.at(e, invalid("the environment has no %s", missing).WithHint("Set that variable before starting Tideline."))
+		if failure != nil {
+			return nil, f.at(e, failure)
 		}
 		texts = append(texts, text)
 	}

@@ -37,7 +37,7 @@ const memoryPerThread = 96 << 20
 
 func (c Config) limits() limits {
 	memory := cmp.Or(c.MemoryLimit, DefaultMemoryLimit)
-	return limits{memory, cmp.Or(c.Threads, max(1, min(runtime.GOMAXPROCS(0), int(memory/memoryPerThread))))}
+	return limits{memory, cmp.Or(c.Threads, max(1, min(runtime.GOMAXPROCS(0), int(memory/memoryPerThread)))), c.Workers != nil}
 }
 
 // errDisconnected means that the worker's pipes have closed.
@@ -48,6 +48,14 @@ var errDisconnected = errors.New("the worker has gone")
 func (c *call) do(ctx context.Context) (*result, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
+	}
+	if places := c.config.Workers; places != nil {
+		select {
+		case places <- struct{}{}:
+			defer func() { <-places }()
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
 	}
 	l, r, temp := c.config.limits(), &c.request, cmp.Or(c.config.TempDir, os.TempDir())
 	disk := reserve{temp, c.config.MinFree}

@@ -37,6 +37,7 @@ type process struct {
 type limits struct {
 	memory  int64
 	threads int
+	counted bool // against Config.Workers, so that a new one must replace an idle one
 }
 
 // startProcess gives the worker three pipes: requests, replies, and a lifeline.
@@ -177,6 +178,8 @@ func (pl *pool) take(l limits, copies string) *process {
 	}
 	if i := slices.IndexFunc(pl.idle, func(p *process) bool { return p.large }); i >= 0 {
 		go pl.remove(i).stop()
+	} else if l.counted && len(pl.idle) > 0 {
+		go pl.remove(0).stop()
 	}
 	return nil
 }
