@@ -14,9 +14,10 @@ const (
 
 // Identity is who the server takes the caller for.
 type Identity struct {
-	Name string   `json:"name"`
-	Role Role     `json:"role"`
-	APIs []string `json:"apis,omitempty"`
+	Name      string   `json:"name"`
+	Role      Role     `json:"role"`
+	APIs      []string `json:"apis,omitempty"`
+	Endpoints []string `json:"endpoints,omitempty"`
 }
 
 // Token is a named token, without its secret.
@@ -24,6 +25,7 @@ type Token struct {
 	Name      string     `json:"name"`
 	Role      Role       `json:"role"`
 	APIs      []string   `json:"apis"`
+	Endpoints []string   `json:"endpoints,omitempty"`
 	ExpiresAt *time.Time `json:"expires_at"`
 	CreatedAt time.Time  `json:"created_at"`
 	CreatedBy string     `json:"created_by"`
@@ -40,6 +42,7 @@ type TokenRequest struct {
 	Name      string   `json:"name"`
 	Role      Role     `json:"role"`
 	APIs      []string `json:"apis,omitempty"`
+	Endpoints []string `json:"endpoints,omitempty"`
 	ExpiresAt string   `json:"expires_at,omitempty"` // a date or a time
 	ExpiresIn string   `json:"expires_in,omitempty"` // a duration
 }

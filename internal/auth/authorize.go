@@ -23,12 +23,14 @@ const (
 	Operate   // run, cancel, pause or delete it
 	Redefine  // change its definition
 	UseSource // send SQL to a source
+	Call      // get an endpoint's rows
 )
 
 // rules give what each action needs.
 var rules = [...]struct {
 	role                   api.Role
 	reader, owner, editors bool
+	ownerReadsRefs         bool
 }{
 	Browse:     {role: api.Reader},
 	Author:     {role: api.Editor},
@@ -40,9 +42,10 @@ var rules = [...]struct {
 	// An owner who may no longer read a parent could otherwise drop the ref and keep the rows.
 	Redefine:  {role: api.Editor, owner: true, reader: true},
 	UseSource: {role: api.Editor, editors: true},
+	Call:      {reader: true, ownerReadsRefs: true},
 }
 
-// Resource is what decides who may use an API or a source.
+// Resource is what decides who may use an API, an endpoint or a source.
 type Resource struct {
 	Name        string
 	Owner       string
@@ -55,6 +58,31 @@ type Resource struct {
 	SensitiveParents []*Resource
 	// Editors, if not empty, are the only editors who may use a source.
 	Editors []string
+	// RowFiltered says that a reader gets only its own rows of the API.
+	RowFiltered bool
+	// Endpoint is nil unless the resource is one.
+	Endpoint *Endpoint
+}
+
+// Endpoint is what an endpoint adds to a Resource. It reads with its owner's grants, not its caller's.
+type Endpoint struct {
+	Owner Caller // the zero Caller if the owner's token has been revoked or has expired
+	Refs  []*Resource
+}
+
+// OfEndpoint completes the resource of an endpoint from what it declares and what its refs are now.
+func OfEndpoint(declared Resource, owner Caller, refs []*Resource) *Resource {
+	r := &declared
+	for _, ref := range refs {
+		r.Sensitivity, r.Public = max(r.Sensitivity, ref.Sensitivity), r.Public && !ref.RowFiltered
+	}
+	r.Public, r.Endpoint = r.Public && r.Sensitivity == queries.General, &Endpoint{Owner: owner, Refs: refs}
+	return r
+}
+
+// OwnerReadsRefs reports whether the endpoint's owner may read all that it refs.
+func (e *Endpoint) OwnerReadsRefs() bool {
+	return !slices.ContainsFunc(e.Refs, func(ref *Resource) bool { return !Allowed(e.Owner, ReadRows, ref) })
 }
 
 // ErrNoToken is the refusal of a caller without a token. It is the same for an API that does not exist.
@@ -67,6 +95,9 @@ func Authorize(c Caller, action Action, r *Resource) error {
 	switch {
 	case verdict == allowed:
 		return nil
+	case verdict == ownerLacksRef:
+		return fault.New(fault.Forbidden, "the endpoint %q is out of service: its owner may no longer read an API that it needs", r.Name).
+			WithHint("An admin can give the owner a token with that grant, or an editor who has it can take the endpoint over.")
 	case c.Role == "":
 		return ErrNoToken
 	case verdict == lacksRole:
@@ -75,6 +106,12 @@ func Authorize(c Caller, action Action, r *Resource) error {
 	case verdict == notSourceEditor:
 		return fault.New(fault.Forbidden, "the token %q may not use the source %q", c.Name, r.Name).WithField("source").
 			WithHint("Ask an admin to add it to the source's editors.")
+	case verdict == notOwner && r.Endpoint != nil:
+		return fault.New(fault.Forbidden, "the endpoint %q belongs to %q", r.Name, r.Owner).
+			WithHint("Take it over first: tideline endpoint takeover %s, or POST /v1/endpoints/%[1]s/takeover.", r.Name)
+	case r.Endpoint != nil:
+		return fault.New(fault.Forbidden, "the token %q may not call the endpoint %q", c.Name, r.Name).
+			WithHint("Ask an admin for a token that lists it under endpoints.")
 	case verdict == notOwner:
 		return fault.New(fault.Forbidden, "the API %q belongs to %q", r.Name, r.Owner).
 			WithHint("Take it over first: POST /v1/apis/%s/takeover.", r.Name).WithAPI(r.Name).WithRemedies(fault.Takeover)
@@ -102,6 +139,7 @@ const (
 	notReader
 	notOwner
 	notSourceEditor
+	ownerLacksRef
 )
 
 var roles = []api.Role{api.Reader, api.Editor, api.Admin}
@@ -112,6 +150,8 @@ func rank(role api.Role) int { return slices.Index(roles, role) }
 func decide(c Caller, action Action, r *Resource) verdict {
 	rule := rules[action]
 	switch {
+	case rule.ownerReadsRefs && !r.Endpoint.OwnerReadsRefs() && Allowed(c, ReadRows, r):
+		return ownerLacksRef
 	case c.Role == api.Admin:
 		return allowed
 	case rank(c.Role) < rank(rule.role):
@@ -133,7 +173,7 @@ func decide(c Caller, action Action, r *Resource) verdict {
 // mayRead visits each ancestor once, however many paths lead to it.
 func mayRead(c Caller, r *Resource, seen map[*Resource]bool) bool {
 	switch {
-	case r.Public || (c.Role != "" && slices.Contains(c.APIs, r.Name)):
+	case r.Public || (c.Role != "" && slices.Contains(c.grants(r), r.Name)):
 		return true
 	case c.Role != api.Editor:
 		return false

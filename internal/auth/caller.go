@@ -6,12 +6,21 @@ import "tideline/internal/api"
 
 // Caller is who makes a request. The zero Caller sent no token.
 type Caller struct {
-	Name string
-	Role api.Role
-	APIs []string // granted by name
+	Name      string
+	Role      api.Role
+	APIs      []string // granted by name
+	Endpoints []string // granted by name
+}
+
+// grants lists what the caller is granted of the resource's kind.
+func (c Caller) grants(r *Resource) []string {
+	if r.Endpoint != nil {
+		return c.Endpoints
+	}
+	return c.APIs
 }
 
 // Identity is the caller as it is shown to itself.
 func (c Caller) Identity() api.Identity {
-	return api.Identity{Name: c.Name, Role: c.Role, APIs: c.APIs}
+	return api.Identity{Name: c.Name, Role: c.Role, APIs: c.APIs, Endpoints: c.Endpoints}
 }

@@ -22,6 +22,7 @@ func badToken(field, format string, args ...any) *fault.Error {
 func parseToken(r api.TokenRequest, now time.Time) (Token, error) {
 	token := Token{Name: r.Name, Role: api.Role(strings.ToLower(string(r.Role))), CreatedAt: now}
 	token.APIs = append([]string{}, slices.Compact(slices.Sorted(slices.Values(r.APIs)))...)
+	token.Endpoints = slices.Compact(slices.Sorted(slices.Values(r.Endpoints)))
 	switch {
 	case !tokenName.MatchString(r.Name):
 		return token, badToken("name", "%.80q is no name for a token", r.Name).
@@ -33,6 +34,13 @@ func parseToken(r api.TokenRequest, now time.Time) (Token, error) {
 			WithHint("%s", fault.Suggest(string(r.Role), []string{string(api.Admin), string(api.Editor), string(api.Reader)}))
 	case token.Role == api.Admin && len(token.APIs) > 0:
 		return token, badToken("apis", "an admin cannot be limited to some APIs").WithHint("Leave apis out, or use the role reader.")
+	case token.Role == api.Admin && len(token.Endpoints) > 0:
+		return token, badToken("endpoints", "an admin cannot be limited to some endpoints").WithHint("Leave endpoints out, or use the role reader.")
+	}
+	for _, name := range token.Endpoints {
+		if !names.IsAPI(name) {
+			return token, badToken("endpoints", "%.80q cannot be the name of an endpoint", name).WithHint("List each endpoint by its whole name, in lower case.")
+		}
 	}
 	for _, name := range token.APIs {
 		// A grant may name an API that is not registered yet, but not one that never could be.

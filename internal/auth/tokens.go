@@ -23,6 +23,7 @@ type Token struct {
 	Name      string     `json:"name"`
 	Role      api.Role   `json:"role"`
 	APIs      []string   `json:"apis"`
+	Endpoints []string   `json:"endpoints,omitempty"`
 	ExpiresAt *time.Time `json:"expires_at"`
 	CreatedAt time.Time  `json:"created_at"`
 	CreatedBy string     `json:"created_by"`
@@ -30,7 +31,7 @@ type Token struct {
 }
 
 func (t *Token) shown() api.Token {
-	return api.Token{Name: t.Name, Role: t.Role, APIs: t.APIs, ExpiresAt: t.ExpiresAt, CreatedAt: t.CreatedAt, CreatedBy: t.CreatedBy}
+	return api.Token{Name: t.Name, Role: t.Role, APIs: t.APIs, Endpoints: t.Endpoints, ExpiresAt: t.ExpiresAt, CreatedAt: t.CreatedAt, CreatedBy: t.CreatedBy}
 }
 
 // TokenStore keeps tokens across restarts. A change is durable when it returns.
@@ -53,7 +54,20 @@ type Tokens struct {
 	store   TokenStore
 	now     func() time.Time
 	writing sync.Mutex // lets one change be stored at a time
-	current atomic.Pointer[map[tokenHash]*Token]
+	current atomic.Pointer[tokenSet]
+}
+
+type tokenSet struct {
+	byHash map[tokenHash]*Token
+	byName map[string]*Token
+}
+
+func (t *Tokens) set(byHash map[tokenHash]*Token) {
+	next := &tokenSet{byHash: byHash, byName: make(map[string]*Token, len(byHash))}
+	for _, token := range byHash {
+		next.byName[token.Name] = token
+	}
+	t.current.Store(next)
 }
 
 // OpenTokens loads the stored tokens.
@@ -66,22 +80,20 @@ func OpenTokens(store TokenStore, now func() time.Time) (*Tokens, error) {
 		}
 	}
 	t := &Tokens{store: store, now: now}
-	t.current.Store(&byHash)
+	t.set(byHash)
 	return t, err
 }
 
-func (t *Tokens) all() map[tokenHash]*Token { return *t.current.Load() }
+func (t *Tokens) all() map[tokenHash]*Token { return t.current.Load().byHash }
 
-func (t *Tokens) has(name string) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(t.all())), func(token *Token) bool { return token.Name == name })
-}
+func (t *Tokens) has(name string) bool { return t.current.Load().byName[name] != nil }
 
 // replace drops the token with that name, and adds others.
 func (t *Tokens) replace(name string, added map[tokenHash]*Token) {
 	next := maps.Clone(t.all())
 	maps.DeleteFunc(next, func(_ tokenHash, token *Token) bool { return token.Name == name })
 	maps.Copy(next, added)
-	t.current.Store(&next)
+	t.set(next)
 }
 
 // SetAdmin sets the secret of the token named admin, which is not stored.
@@ -101,11 +113,30 @@ func (t *Tokens) Authenticate(secret string) (Caller, error) {
 	switch {
 	case token == nil || secret == "":
 		return Caller{}, errUnknownToken
-	case token.ExpiresAt != nil && !t.now().Before(*token.ExpiresAt):
+	case t.expired(token):
 		return Caller{}, fault.New(fault.Unauthorized, "the token %q expired at %s", token.Name, token.ExpiresAt.Format(time.RFC3339)).
 			WithHint("Ask an admin for a new one.")
 	}
-	return Caller{Name: token.Name, Role: token.Role, APIs: token.APIs}, nil
+	return token.caller(), nil
+}
+
+func (t *Tokens) expired(token *Token) bool {
+	return token.ExpiresAt != nil && !t.now().Before(*token.ExpiresAt)
+}
+
+func (t *Token) caller() Caller {
+	return Caller{Name: t.Name, Role: t.Role, APIs: t.APIs, Endpoints: t.Endpoints}
+}
+
+// Holder gives the rights of the token with that name, or the zero Caller if there is none or it has expired.
+func (t *Tokens) Holder(name string) Caller {
+	if name == adminName {
+		return Caller{Name: adminName, Role: api.Admin}
+	}
+	if token := t.current.Load().byName[name]; token != nil && !t.expired(token) {
+		return token.caller()
+	}
+	return Caller{}
 }
 
 // Create makes a token. Only the hash of its secret is kept.

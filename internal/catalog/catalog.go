@@ -51,7 +51,7 @@ type Tx struct {
 func Open(store *cache.Store, now func() time.Time) (*Catalog, error) {
 	c := &Catalog{store: store, now: now}
 	draft := new(View).Draft()
-	if err := cmp.Or(c.loadSecret(), c.loadLastAudit(), c.loadRecords(draft)); err != nil {
+	if err := cmp.Or(c.loadSecret(), c.loadLastAudit(), c.loadRecords(draft), c.loadEndpoints(draft)); err != nil {
 		return nil, err
 	}
 	c.current.Store(draft.View())
@@ -142,7 +142,7 @@ func (c *Catalog) Commit(change func(*Tx) error) error {
 				return err
 			}
 		}
-		return nil
+		return tx.storeEndpoints()
 	})
 	if err == nil {
 		c.lastAudit = tx.lastAudit

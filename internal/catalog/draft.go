@@ -11,8 +11,9 @@ import (
 // Draft is a set of changes to a View. It is stored only as part of a Tx.
 type Draft struct {
 	// Base is the view before the changes.
-	Base    *View
-	changes map[string]*change
+	Base      *View
+	changes   map[string]*change
+	endpoints map[string]*Endpoint // nil for one that is deleted
 }
 
 type change struct {
@@ -23,7 +24,9 @@ type change struct {
 }
 
 // Draft begins changes to the view.
-func (v *View) Draft() *Draft { return &Draft{Base: v, changes: map[string]*change{}} }
+func (v *View) Draft() *Draft {
+	return &Draft{Base: v, changes: map[string]*change{}, endpoints: map[string]*Endpoint{}}
+}
 
 // Add adds a new API.
 func (d *Draft) Add(r *Record) { d.changes[r.Name] = &change{record: r} }
@@ -61,10 +64,10 @@ func (d *Draft) View() *View {
 
 // apply makes the next view, and lists the records that differ in it.
 func (d *Draft) apply() (next *View, events []Event) {
-	if len(d.changes) == 0 {
+	if len(d.changes)+len(d.endpoints) == 0 {
 		return d.Base, nil
 	}
-	next = &View{entries: make(map[string]*Entry, len(d.Base.entries)+len(d.changes)), graph: d.Base.graph}
+	next = &View{entries: make(map[string]*Entry, len(d.Base.entries)+len(d.changes)), graph: d.Base.graph, endpoints: d.nextEndpoints()}
 	maps.Copy(next.entries, d.Base.entries)
 	names, regraph := slices.Sorted(maps.Keys(d.changes)), false
 	for _, name := range names {

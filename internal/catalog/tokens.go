@@ -24,7 +24,11 @@ func (s TokenStore) SaveToken(t auth.Token) error {
 		if err := records.Put(tx.Store, tokenPrefix+t.Name, t); err != nil {
 			return err
 		}
-		return tx.Audit(t.CreatedBy, "create_token", t.Name, strings.Join(append([]string{string(t.Role)}, t.APIs...), " "))
+		rights := append([]string{string(t.Role)}, t.APIs...)
+		for _, name := range t.Endpoints {
+			rights = append(rights, "endpoint:"+name)
+		}
+		return tx.Audit(t.CreatedBy, "create_token", t.Name, strings.Join(rights, " "))
 	})
 }
 

@@ -12,7 +12,8 @@ import (
 
 // View is the catalog at one moment. It never changes.
 type View struct {
-	entries map[string]*Entry
+	entries   map[string]*Entry
+	endpoints map[string]*Endpoint // shared by views until one changes
 	graph
 }
 
