@@ -2,7 +2,6 @@ package queries
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"io"
@@ -10,12 +9,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 
 	"tideline/internal/fault"
+	"tideline/internal/textfile"
 )
 
 const (
@@ -38,9 +36,9 @@ func readDocument(data []byte) (*yaml.Node, error) {
 	if len(data) > MaxBytes {
 		return nil, tooLarge("the definition is larger than 1 MiB")
 	}
-	data, err := toUTF8(data)
-	if err != nil {
-		return nil, err
+	data, badLine := textfile.Decode(data)
+	if badLine > 0 {
+		return nil, atLine(invalid("", "Save the file as UTF-8.", "the definition is not text in UTF-8 or UTF-16"), badLine)
 	}
 	read := readYAML
 	if json.Valid(data) {
@@ -55,32 +53,6 @@ func readDocument(data []byte) (*yaml.Node, error) {
 
 func tooLarge(message string) error {
 	return fault.New(fault.TooLarge, "%s", message).WithHint("Shorten it: a long list of values belongs in a table that the SQL joins.")
-}
-
-func toUTF8(data []byte) ([]byte, error) {
-	var order binary.ByteOrder
-	switch {
-	case len(data) < 2 || len(data)%2 != 0:
-	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
-		order = binary.LittleEndian
-	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
-		order = binary.BigEndian
-	}
-	if order != nil {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(units)))
-	}
-	data = bytes.TrimLeft(data, "\ufeff")
-	line := 0
-	for text := range bytes.Lines(data) {
-		if line++; !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
-			return nil, atLine(invalid("", "Save the file as UTF-8.", "the definition is not text in UTF-8 or UTF-16"), line)
-		}
-	}
-	return data, nil
 }
 
 func readYAML(data []byte) (*yaml.Node, error) {

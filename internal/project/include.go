@@ -1,19 +1,14 @@
 package project
 
 import (
-	"bytes"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"tideline/internal/fault"
+	"tideline/internal/textfile"
 	"tideline/queries"
 )
 
@@ -124,14 +119,9 @@ func readText(root, path string) (string, error) {
 	if len(data) > queries.MaxBytes {
 		return "", fault.New(fault.TooLarge, "%s is larger than 1 MiB", path).WithHint("Shorten it: a long list of values belongs in a table that the SQL joins.")
 	}
-	if data, _, err = transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data); err != nil {
-		return "", err
-	}
-	line := 0
-	for text := range bytes.Lines(data) {
-		if line++; !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
-			return "", at(fault.New(fault.InvalidDefinition, "this is not text in UTF-8 or UTF-16").WithHint("Save the file as UTF-8."), path, line)
-		}
+	data, badLine := textfile.Decode(data)
+	if badLine > 0 {
+		return "", at(fault.New(fault.InvalidDefinition, "this is not text in UTF-8 or UTF-16").WithHint("Save the file as UTF-8."), path, badLine)
 	}
 	return string(data), nil
 }

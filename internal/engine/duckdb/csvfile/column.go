@@ -29,13 +29,13 @@ type sighting struct {
 
 // evidence is what the cells of a column have shown so far.
 type evidence struct {
-	live     readingSet    // those that every cell fits
-	sums     [asText]value // for each, the traits and most digits seen
-	values   int
-	untidy   bool     // a cell is padded or spells out NULL
-	odd      sighting // the first cell that DuckDB would not read under some reading
-	spoiler  sighting // the cell that left it no reading
-	unspoilt int      // the values before that one
+	live          readingSet    // those that every cell fits
+	sums          [asText]value // for each, the traits and most digits seen
+	values        int
+	needsRewrite  bool     // a cell is padded or spells out NULL
+	odd           sighting // the first cell that DuckDB would not read under some reading
+	firstMismatch sighting // the cell that left it no reading
+	unspoilt      int      // the values before that one
 }
 
 func spellsNull(cell string) bool { return cell == "NULL" || cell == "null" || cell == `\N` }
@@ -45,7 +45,7 @@ func (e *evidence) see(raw string, line int) {
 		return
 	}
 	cell := strings.TrimSpace(raw)
-	if e.untidy = e.untidy || len(cell) < len(raw) || spellsNull(cell); cell == "" || spellsNull(cell) {
+	if e.needsRewrite = e.needsRewrite || len(cell) < len(raw) || spellsNull(cell); cell == "" || spellsNull(cell) {
 		return
 	}
 	if e.values++; e.values == 1 {
@@ -58,7 +58,7 @@ func (e *evidence) see(raw string, line int) {
 		v, ok := r.read(cell)
 		if !ok {
 			if e.live &^= 1 << r; e.live == 0 {
-				e.spoiler, e.unspoilt = sighting{line, strings.Clone(cell)}, e.values-1
+				e.firstMismatch, e.unspoilt = sighting{line, strings.Clone(cell)}, e.values-1
 			}
 			continue
 		}
@@ -70,8 +70,8 @@ func (e *evidence) see(raw string, line int) {
 	}
 }
 
-// habits are the readings that some column of a file allows while it rules out their rival.
-func habits(columns []evidence, delimiter rune) (set readingSet) {
+// fileConventions are the readings that some column of a file allows while it rules out their rival.
+func fileConventions(columns []evidence, delimiter rune) (set readingSet) {
 	for _, e := range columns {
 		switch {
 		case e.live == 1<<asDayFirst, e.live == 1<<asMonthFirst,
@@ -110,7 +110,7 @@ func (c *Column) decide(e *evidence, file readingSet, delimiter rune) (clean boo
 	switch {
 	case live == 0 && e.unspoilt > 0:
 		c.Note = fmt.Sprintf("the column %q is text because line %d has %.60q. Mend that value, or use TRY_CAST.",
-			c.Name, e.spoiler.line, e.spoiler.cell)
+			c.Name, e.firstMismatch.line, e.firstMismatch.cell)
 	case live == numbers:
 		doubt("a fraction or thousands", plainNumbers)
 	case live == orders:
@@ -128,7 +128,7 @@ func (c *Column) decide(e *evidence, file readingSet, delimiter rune) (clean boo
 			doubt("several dates, as the year has two digits", plainDates)
 		} else if c.Type = r.sqlType(e.sums[r]); c.Type != "VARCHAR" {
 			c.reading = r
-			return !e.untidy && e.sums[r].traits&respelled == 0
+			return !e.needsRewrite && e.sums[r].traits&respelled == 0
 		}
 	}
 	return true

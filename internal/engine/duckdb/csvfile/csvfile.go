@@ -18,6 +18,7 @@ import (
 
 	"tideline/internal/fault"
 	"tideline/internal/table"
+	"tideline/internal/textfile"
 )
 
 // Layout is what Survey found. It is not changed afterwards.
@@ -69,7 +70,7 @@ func survey(ctx context.Context, f File, lazy bool) (*Layout, error) {
 	if seen == nil {
 		seen = make([]evidence, l.header.width)
 	}
-	if last := seen[0].spoiler; last.line == lastLine && totals.MatchString(last.cell) {
+	if last := seen[0].firstMismatch; last.line == lastLine && totals.MatchString(last.cell) {
 		return nil, refuse("line %d begins with %q, so it is a total and not a row", last.line, last.cell).WithHint("Remove that line.")
 	}
 	l.Clean = tidy
@@ -78,7 +79,7 @@ func survey(ctx context.Context, f File, lazy bool) (*Layout, error) {
 
 // name makes the columns, leaving out those with neither a name nor a value.
 func (l *Layout) name(seen []evidence) error {
-	file := habits(seen, l.Delimiter)
+	file := fileConventions(seen, l.Delimiter)
 	taken := map[string]bool{}
 	for i := range seen {
 		c := Column{position: i}
@@ -122,7 +123,7 @@ func (l *Layout) read(ctx context.Context, f File, yield func(cells []string, li
 	}
 	r := newReader(buffered, l.Delimiter, l.lazy, l.header.spaced())
 	r.ReuseRecord = true
-	var letters charset
+	var western textfile.Western
 	tidy = !text.Converted && !l.lazy && !l.header.spaced() && l.header.line == 1 && l.header.width > 1
 	for count, offset := 0, int64(0); ; count++ {
 		if count%4096 == 0 && ctx.Err() != nil {
@@ -130,7 +131,7 @@ func (l *Layout) read(ctx context.Context, f File, yield func(cells []string, li
 		}
 		cells, err := r.Read()
 		if errors.Is(err, io.EOF) {
-			return tidy && !letters.western && ends.uniform(), nil
+			return tidy && !western.Used && ends.uniform(), nil
 		}
 		if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
 			if malformed.Line < l.header.line {
@@ -145,7 +146,7 @@ func (l *Layout) read(ctx context.Context, f File, yield func(cells []string, li
 		if line < l.header.line {
 			continue
 		}
-		if err := l.check(cells, line, &letters); err != nil {
+		if err := l.check(cells, line, &western); err != nil {
 			return false, err
 		}
 		filled := trimEnd(cells)
@@ -164,14 +165,14 @@ func (l *Layout) read(ctx context.Context, f File, yield func(cells []string, li
 }
 
 // check decodes a record's cells, and refuses one that does not fit the header.
-func (l *Layout) check(cells []string, line int, letters *charset) error {
+func (l *Layout) check(cells []string, line int, western *textfile.Western) error {
 	if l.Longest > 2*table.MaxRowBytes {
 		return fault.New(fault.TooLarge, "the row on line %d is over the limit of %d MiB", line, table.MaxRowBytes>>20).
 			WithHint("Look there for a quote that is not closed.")
 	}
 	for i, cell := range cells {
 		var ok bool
-		if cells[i], ok = letters.decode(cell); !ok {
+		if cells[i], ok = western.Decode(cell); !ok {
 			return refuse("line %d is in an unknown encoding, or in another than the lines before it", line).
 				WithHint("Save the file as UTF-8.")
 		}

@@ -1,20 +1,15 @@
 package csvfile
 
 import (
-	"bufio"
 	"bytes"
 	"compress/gzip"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"tideline/internal/fault"
+	"tideline/internal/textfile"
 )
 
 // File is a text file on disk.
@@ -45,21 +40,8 @@ func (f File) Open() (*Text, error) {
 			return nil, readFault(err)
 		}
 	}
-	buffered := bufio.NewReader(from)
-	t := &Text{Reader: buffered, Closer: file, Converted: true}
-	head, _ := buffered.Peek(4) // an error comes again with the first read
-	starts := func(mark string) bool { return bytes.HasPrefix(head, []byte(mark)) }
-	switch {
-	case starts("\xef\xbb\xbf"):
-		_, _ = buffered.Discard(3)
-	case starts("\xff\xfe"), len(head) == 4 && head[0] != 0 && head[1] == 0:
-		t.Reader = transform.NewReader(buffered, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder())
-	case starts("\xfe\xff"), len(head) == 4 && head[0] == 0 && head[1] != 0:
-		t.Reader = transform.NewReader(buffered, unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder())
-	default:
-		t.Converted = false
-	}
-	return t, nil
+	text, converted := textfile.NewReader(from)
+	return &Text{Reader: text, Closer: file, Converted: converted}, nil
 }
 
 // readFault keeps the system's errors, and takes any other for damage to a gzip file.
@@ -107,29 +89,3 @@ func (l *lineEnds) Read(p []byte) (int, error) {
 }
 
 func (l *lineEnds) uniform() bool { return l.cr == 0 || (l.cr == l.crlf && l.lf == l.crlf) }
-
-// A charset reads cells that are not UTF-8 as Windows-1252, which takes in Latin-1.
-type charset struct{ unicode, western bool }
-
-// decode reports false if the file mixes the two, or is plainly in a third.
-func (c *charset) decode(cell string) (string, bool) {
-	// Western words seldom have this many accents in a row; other scripts always do.
-	const foreignRun = 4
-	run, longest := 0, 0
-	for i := range len(cell) {
-		if run++; cell[i] < utf8.RuneSelf {
-			run = 0
-		}
-		longest = max(longest, run)
-	}
-	if longest == 0 {
-		return cell, true
-	}
-	if utf8.ValidString(cell) {
-		c.unicode = true
-		return cell, !c.western
-	}
-	c.western = true
-	decoded, err := charmap.Windows1252.NewDecoder().String(cell)
-	return decoded, err == nil && !c.unicode && longest < foreignRun && !bytes.ContainsRune([]byte(decoded), utf8.RuneError)
-}
