@@ -181,3 +181,24 @@ func TestAColumnWithNoValuesHasNoType(t *testing.T) {
 		}
 	}
 }
+
+func TestAHeaderIsNotTakenForATitle(t *testing.T) {
+	e, dir := over(t, nil)
+	for text, want := range map[string]string{
+		"name, age\nbob,unknown\nann,3\n":                     `name text, age text: "bob","unknown"; "ann","3"`,
+		"name, age\nbob,ten\nann,3\n":                         `name text, age text: "bob","ten"; "ann","3"`,
+		"name,age\n\nbob,n/a\nann,3\n":                        `name text, age text: "bob","n/a"; "ann","3"`,
+		"date of birth; age\nsoon;old\nlate;3\nnever;old\n":   `date of birth text, age text: "soon","old"; "late","3"; "never","old"`,
+		"name, age, size\nbob,?,unknown\nann,3,4\n":           `name text, age text, size text: "bob","?","unknown"; "ann","3","4"`,
+		"Staff list, January 2026\nname,age\nann,3\n":         `name text, age integer: "ann",3`,
+		"# staff, current\nname,age\nann,3\n":                 `name text, age integer: "ann",3`,
+		"Staff,current\n\nname,age\nann,3\n":                  `name text, age integer: "ann",3`,
+		"Staff list, all sites\nid,age\n1,3\n":                `id integer, age integer: 1,3`,
+		"List of all staff, old\nname,age\nann,3\nname,age\n": `name text, age integer: "ann",3`,
+	} {
+		write(t, dir, map[string]string{"t.csv": text})
+		expect(t, e, "FROM t", want)
+	}
+	write(t, dir, map[string]string{"t.csv": "first name, age\nbob,ten\nann,3\n"})
+	expectFault(t, e, "FROM t", fault.SQLError, "line 1", "line 2", "title")
+}

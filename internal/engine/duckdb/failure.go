@@ -3,6 +3,7 @@
 package duckdb
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ type failure struct {
 	Type     string `json:"exception_type"`
 	Message  string `json:"exception_message"`
 	Location string `json:"location"` // [offset,length], in bytes
+	Errno    string `json:"errno"`
 }
 
 func (f *failure) Error() string { return f.Message }
@@ -48,6 +50,12 @@ func (f *failure) span(sql string) string {
 		return sql[from:to]
 	}
 	return ""
+}
+
+// passing tells an IO failure of the system, or of a file that is being replaced,
+// from one about a file's content, which DuckDB also calls IO.
+func (f *failure) passing() bool {
+	return f.Errno != "" || strings.HasPrefix(f.Message, "Cannot open file") || strings.HasPrefix(f.Message, "Could not ")
 }
 
 // misses reports whether the failure is that there is no such table.
@@ -92,6 +100,13 @@ func (q *query) explain(err error) error {
 		return tooDeep()
 	case !q.metered && (f.Type == "IO" || f.Type == "Serialization" || f.Type == "FATAL"):
 		return errBadCopy
+	case f.Type == "IO" && q.session != nil && q.root != "" && !f.passing() && !strings.Contains(message, "No files found"):
+		var names []string
+		for _, v := range q.views {
+			names = append(names, v.name.String())
+		}
+		e.Hint = fmt.Sprintf("DuckDB cannot read a file of %s as it is written. Write it again with other column types or another tool, or read it through Trino.",
+			cmp.Or(strings.Join(names, " or "), "this query"))
 	case f.Type == "IO" && !strings.Contains(message, "No files found"):
 		e.Code, e.Transient = fault.SourceUnavailable, true
 		return e.WithHint("The file may have been changing. Write files under a name that begins with a dot, then rename them.")

@@ -70,7 +70,9 @@ func (f *folder) bind(ctx context.Context, q *query) error {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case err != nil:
-			q.absent = append(q.absent, absence{name, q.explain(unplaced(err))})
+			// Explained apart from the tables that were defined, since it is about this one.
+			alone := query{session: q.session, memory: q.memory, metered: true, views: []*view{{name: name}}}
+			q.absent = append(q.absent, absence{name, alone.explain(unplaced(err))})
 		default:
 			q.views = append(q.views, v)
 		}

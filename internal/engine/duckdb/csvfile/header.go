@@ -125,6 +125,14 @@ func headerAt(records []record) (int, error) {
 	// A title may have as many cells as the table, by its commas; but then names follow it, not values.
 	for at+2 < len(records) && valueIn(records[at+1:]) == "" && typedColumns(records[at+2:]) > 0 &&
 		len(records[at+1].cells) >= used && (records[at+1].afterGap || prose(records[at]) && !prose(records[at+1])) {
+		title, sure := isTitle(records[at:])
+		if !sure {
+			return 0, refuse("it is unclear whether line %d is the header, or a title above the header on line %d", records[at].line, records[at+1].line).
+				WithHint("If it is a title, remove it. If it is the header, remove the spaces after its delimiters.")
+		}
+		if !title {
+			break
+		}
 		at++
 	}
 	header, below := records[at], records[at+1:]
@@ -141,6 +149,42 @@ func headerAt(records []record) (int, error) {
 			WithHint("Remove that line.")
 	}
 	return at, nil
+}
+
+// placeholder matches what people type where a value is missing.
+var placeholder = regexp.MustCompile(`(?i)^(unknown|n/?a|none|null|nil|nan|missing|tb[acd]|[-?.]+|\\N|#N/A)$`)
+
+// isTitle says whether the first record is a title, given that the second has only
+// words and the third has values. If it is the header, as in "name, age" above
+// "bob,unknown", the second record is a row with a word in a column of values.
+func isTitle(records []record) (title, sure bool) {
+	first, second := records[0], records[1]
+	wordsOverValues := 0
+	for i, cell := range second.cells {
+		cell = strings.TrimSpace(cell)
+		// A header that is repeated whole, where files were joined, is still a header.
+		again := func(r record) bool {
+			return i < len(r.cells) && strings.TrimSpace(r.cells[i]) == cell && !slices.Equal(r.cells, second.cells)
+		}
+		if cell != "" && i < len(records[2].cells) && readingsOf(strings.TrimSpace(records[2].cells[i])) != 0 {
+			if wordsOverValues++; len(first.cells) >= len(second.cells) && (placeholder.MatchString(cell) || slices.ContainsFunc(records[2:], again)) {
+				return false, true
+			}
+		}
+	}
+	mostWords, hasValue := 0, false
+	for _, cell := range first.cells {
+		words := strings.Fields(cell)
+		mostWords = max(mostWords, len(words))
+		hasValue = hasValue || slices.ContainsFunc(words, func(word string) bool { return readingsOf(word) != 0 })
+	}
+	switch {
+	case second.afterGap, hasValue, mostWords > 2, len(first.cells) < len(second.cells), strings.ContainsAny(first.cells[0], "#:"):
+		return true, true
+	case wordsOverValues > 1:
+		return true, true
+	}
+	return false, mostWords == 1
 }
 
 // secondHeader reports whether the first record has only words, with some over columns of values.
