@@ -599,10 +599,12 @@ paths:
     get:
       operationId: getReadiness
       tags: [server]
-      summary: Tell that rows can be served, whether or not the sources are up
+      summary: Tell whether new rows can be stored, whether or not the sources are up
+      description: It is 503 `storage_error` while the disk is nearly full or read-only, or after a write has failed. Reads go on.
       security: []
       responses:
         "200": {$ref: "#/components/responses/Health"}
+        "503": {$ref: "#/components/responses/Error"}
 
   /metrics:
     get:
@@ -688,7 +690,7 @@ components:
         | 410, 412, 413, 429 | `cursor_expired`, `definition_changed`, `too_large`, `rate_limited` |
         | 422 | `invalid_definition`, `template_error`, `sql_error`, `schema_mismatch`, `not_read_only`, `cycle` |
         | 500 | `storage_error`, `internal` |
-        | 503 | `not_ready`, `source_unavailable`, `interrupted` |
+        | 503 | `not_ready`, `source_unavailable`, `interrupted`, `overloaded` |
       headers:
         Retry-After: {description: "Seconds to wait, with 429 and 503.", schema: {type: integer}}
       content:

@@ -4,12 +4,15 @@ import (
 	"bufio"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/gin-gonic/gin"
+	"golang.org/x/time/rate"
 
 	"tideline"
 	"tideline/internal/api"
 	"tideline/internal/auth"
+	"tideline/internal/fault"
 	"tideline/internal/gather"
 )
 
@@ -17,9 +20,25 @@ type health struct {
 	Status string `json:"status"`
 }
 
-// getHealth answers for both liveness and readiness, since the server listens
-// only while its data folder is open. It asks no source: rows are served without one.
 func getHealth(c *gin.Context, _ auth.Caller) error { return reply(c, http.StatusOK, health{"ok"}) }
+
+// errNotWritable leaves out the cause, which names paths, since anyone may ask.
+var errNotWritable = fault.New(fault.StorageError, "the data folder takes no new rows; reads go on").
+	WithHint("Check the disk for room, errors and permissions. The server's log has the cause.")
+
+// getReadiness asks no source, since rows are served without one.
+func (s *server) getReadiness() handler {
+	logging := rate.Sometimes{Interval: time.Minute}
+	return func(c *gin.Context, caller auth.Caller) error {
+		err := s.service.Writable()
+		if err == nil {
+			return getHealth(c, caller)
+		}
+		logging.Do(func() { s.log.Error("not ready", "error", err) })
+		c.Header("Retry-After", "5")
+		return reply(c, http.StatusServiceUnavailable, errorReply{errNotWritable})
+	}
+}
 
 func getSpec(c *gin.Context, _ auth.Caller) error {
 	c.Data(http.StatusOK, "application/yaml", []byte(tideline.OpenAPI))

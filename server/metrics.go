@@ -50,8 +50,23 @@ func (l *routeLatency) observe(status int, took time.Duration) {
 	l[min(status/100, len(l)-1)]().Observe(took.Seconds())
 }
 
+// registerGauges adds the figures that are read from the server at each scrape.
+func (s *server) registerGauges(r *prometheus.Registry) {
+	gauge := func(name, help string, value func() float64) {
+		r.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value))
+	}
+	gauge("tideline_reply_memory_bytes", "Memory reserved by the replies in flight.", func() float64 { return float64(s.replies.used()) })
+	gauge("tideline_storage_writable", "1 if rows can be stored, and 0 if the disk is nearly full, read-only or has failed.", func() float64 {
+		if s.service.Writable() != nil {
+			return 0
+		}
+		return 1
+	})
+}
+
 func (s *server) getMetrics(c *gin.Context, caller auth.Caller) error {
 	own := prometheus.NewRegistry()
+	s.registerGauges(own)
 	if err := own.Register(s.service.Collector(caller)); err != nil {
 		return err
 	}

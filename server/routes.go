@@ -41,7 +41,7 @@ func (s *server) routes() []route {
 	paged := []string{"limit", "cursor"}
 	return []route{
 		{get, "/livez", anyone, nil, getHealth},
-		{get, "/readyz", anyone, nil, getHealth},
+		{get, "/readyz", anyone, nil, s.getReadiness()},
 		{get, "/openapi.yaml", anyone, nil, getSpec},
 		{get, "/metrics", tokenHolder, nil, s.getMetrics},
 

@@ -4,19 +4,17 @@ package app
 
 import (
 	"cmp"
-	"crypto/tls"
 	"errors"
 	"io"
 	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"tideline/cache"
 	"tideline/internal/config"
-	"tideline/internal/engine"
 	"tideline/internal/engine/duckdb"
-	"tideline/internal/engine/trino"
 	"tideline/internal/fault"
 	"tideline/internal/service"
 	"tideline/server"
@@ -28,11 +26,15 @@ type App struct {
 	Handler    http.Handler
 	AdminToken string
 
-	config  config.Config
-	memory  memoryPlan
-	log     *slog.Logger
-	tls     *tls.Config
-	engines []engine.Engine
+	given       config.Config // as it came, to compare a reload with
+	config      config.Config
+	memory      memoryPlan
+	log         *slog.Logger
+	local       duckdb.Config
+	certificate *certificate // nil without TLS
+	sources     map[string]service.Source
+	// retiring closes the sources that a reload has replaced.
+	retiring sync.WaitGroup
 }
 
 // Logger writes the log that the settings ask for.
@@ -50,7 +52,7 @@ func Open(c config.Config, log *slog.Logger) (*App, error) {
 	if err := c.Check(); err != nil {
 		return nil, err
 	}
-	a := &App{config: c, log: log}
+	a := &App{given: c, config: c, log: log}
 	if err := a.open(); err != nil {
 		return nil, errors.Join(err, a.Close())
 	}
@@ -68,7 +70,7 @@ func (a *App) open() (err error) {
 	if a.memory, err = planMemory(*c); err != nil {
 		return err
 	}
-	if a.tls, err = serverTLS(c.TLSCert, c.TLSKey, a.log); err != nil {
+	if a.certificate, err = loadCertificate(c.TLSCert, c.TLSKey, a.log); err != nil {
 		return err
 	}
 	if c.AcceptDataLoss {
@@ -76,24 +78,18 @@ func (a *App) open() (err error) {
 			return err
 		}
 	}
-	local := duckdb.Config{
+	a.local = duckdb.Config{
 		DataDir: c.Data, TempDir: filepath.Join(c.Data, "tmp"), MemoryLimit: cmp.Or(int64(c.LocalMemory), a.memory.query),
 		MinFree: cmp.Or(int64(c.MinFree), cache.DefaultMinFreeBytes),
 	}
 	if c.Memory > 0 {
-		local.Workers = make(chan struct{}, a.memory.workers)
+		a.local.Workers = make(chan struct{}, a.memory.workers)
 	}
-	sources := map[string]service.Source{}
-	for name, s := range c.Sources {
-		e, err := a.openEngine(s, local)
-		if err != nil {
-			return fault.From(err).Within("the source " + name)
-		}
-		a.engines = append(a.engines, e)
-		sources[name] = service.Source{Engine: e, Kind: string(s.Kind()), Weights: s.Weights, MaxQueries: s.MaxQueries, Editors: s.Editors}
+	if a.sources, err = a.openSources(c.Sources); err != nil {
+		return err
 	}
 	a.Service, err = service.Open(service.Config{
-		DataDir: c.Data, Sources: sources, Local: local, Logger: a.log,
+		DataDir: c.Data, Sources: a.sources, Local: a.local, LocalQueries: a.memory.localQueries, Logger: a.log,
 		ChunkCacheBytes: a.memory.chunkCache, MinFreeBytes: int64(c.MinFree), KeepRuns: c.KeepRuns, KeepVersions: c.KeepVersions,
 		Webhook: service.Webhook{URL: c.WebhookURL, Secret: c.WebhookSecret},
 	})
@@ -102,7 +98,7 @@ func (a *App) open() (err error) {
 	}
 
 	// The folder's lock is held from here on, so its files are no other server's.
-	if err := errors.Join(os.RemoveAll(local.TempDir), os.MkdirAll(local.TempDir, 0o700)); err != nil {
+	if err := errors.Join(os.RemoveAll(a.local.TempDir), os.MkdirAll(a.local.TempDir, 0o700)); err != nil {
 		return fault.New(fault.StorageError, "cannot clear the temporary files: %v", err).WithHint("Check the data folder's permissions.")
 	}
 	if a.AdminToken, err = c.AdminToken(); err != nil {
@@ -131,23 +127,13 @@ func (a *App) salvage() error {
 	return nil
 }
 
-func (a *App) openEngine(s config.Source, local duckdb.Config) (engine.Engine, error) {
-	if s.Kind() == config.DuckDB {
-		local.Path, local.MemoryLimit, local.Threads = s.Path(), cmp.Or(int64(s.MemoryLimit), a.memory.query), s.Threads
-		return duckdb.Open(local)
-	}
-	s.Trino.URL = s.URL
-	return trino.Open(s.Trino)
-}
-
 // Close ends the runs under way and lets go of the data folder.
 func (a *App) Close() (err error) {
 	if a.Service != nil {
 		err = a.Service.Close()
 	}
-	for _, e := range a.engines {
-		err = errors.Join(err, e.Close())
-	}
+	a.retiring.Wait()
+	err = errors.Join(err, closeSources(a.sources))
 	duckdb.StopWorkers()
 	return err
 }

@@ -50,23 +50,28 @@ func (p memoryPlan) logAttrs() []any {
 	}
 }
 
+func runMemory(sources map[string]config.Source) int64 {
+	runs := 0
+	for _, s := range sources {
+		runs += cmp.Or(s.MaxQueries, defaultPlaces)
+	}
+	return int64(max(runs, defaultPlaces)) * runBytes
+}
+
 // planMemory takes the sizes that the settings give, and chooses the others to fit
 // within memory. If that is not set, they are the defaults.
 func planMemory(c config.Config) (memoryPlan, error) {
 	p := memoryPlan{
 		chunkCache: cmp.Or(int64(c.ChunkCache), defaultChunkCache), replies: cmp.Or(int64(c.ReplyMemory), defaultReplies),
-		query: duckdb.DefaultMemoryLimit, workers: 2*defaultPlaces + copyWorkers, localQueries: defaultPlaces,
+		runs: runMemory(c.Sources), query: duckdb.DefaultMemoryLimit, workers: 2*defaultPlaces + copyWorkers, localQueries: defaultPlaces,
 	}
 	limits := []config.Size{c.LocalMemory} // 0 stands for p.query
 	for _, s := range c.Sources {
-		places := cmp.Or(s.MaxQueries, defaultPlaces)
-		p.runs += int64(places) * runBytes
 		if s.Kind() == config.DuckDB {
-			p.workers += places
+			p.workers += cmp.Or(s.MaxQueries, defaultPlaces)
 			limits = append(limits, s.MemoryLimit)
 		}
 	}
-	p.runs = max(p.runs, defaultPlaces*runBytes)
 	setQuery := func(bytes int64) {
 		p.query, p.workerBytes = bytes, 0
 		for _, limit := range limits {

@@ -39,7 +39,7 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 	limited := newLimitListener(listener, c.MaxConnections)
 	var connections sync.WaitGroup
 	web := &http.Server{
-		Handler: limited.admit(a.Handler), TLSConfig: a.tls, MaxHeaderBytes: maxHeaderBytes,
+		Handler: limited.admit(a.Handler), MaxHeaderBytes: maxHeaderBytes,
 		ReadTimeout: c.ReadTimeout, WriteTimeout: c.WriteTimeout, IdleTimeout: c.IdleTimeout,
 		ErrorLog:    slog.NewLogLogger(a.log.Handler(), slog.LevelDebug), // mostly failed TLS handshakes
 		ConnContext: gather.ConnContext,
@@ -59,7 +59,8 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		if a.tls != nil {
+		if a.certificate != nil {
+			web.TLSConfig = a.certificate.tlsConfig()
 			err = web.ServeTLS(limited, "", "")
 		} else {
 			err = gather.Serve(web, limited)
@@ -102,7 +103,7 @@ func (a *App) announce(listener net.Listener) {
 	case len(c.Token) < shortToken:
 		a.log.Warn("the admin token is short enough to guess; give it 16 random characters or more")
 	}
-	if address, ok := listener.Addr().(*net.TCPAddr); ok && a.tls == nil && !address.IP.IsLoopback() {
+	if address, ok := listener.Addr().(*net.TCPAddr); ok && a.certificate == nil && !address.IP.IsLoopback() {
 		a.log.Warn("tokens will cross the network in the clear, unless a proxy in front adds TLS; see tls_cert")
 	}
 	a.log.Info("serving", "url", a.URL(listener), "data", c.Data, "sources", slices.Sorted(maps.Keys(c.Sources)))

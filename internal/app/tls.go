@@ -12,20 +12,30 @@ import (
 // rereadEvery is how soon a renewed certificate is served.
 const rereadEvery = time.Minute
 
-// serverTLS is nil if there is no certificate.
-func serverTLS(certFile, keyFile string, log *slog.Logger) (*tls.Config, error) {
+// loadCertificate gives nil if there is none.
+func loadCertificate(certFile, keyFile string, log *slog.Logger) (*certificate, error) {
 	if certFile == "" {
 		return nil, nil
 	}
 	c := &certificate{certFile: certFile, keyFile: keyFile, log: log}
-	if err := c.read(time.Now()); err != nil {
-		return nil, fault.New(fault.BadRequest, "cannot load the server's certificate: %v", err).
+	return c, c.reload(time.Now())
+}
+
+func (c *certificate) reload(now time.Time) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.read(now); err != nil {
+		return fault.New(fault.BadRequest, "cannot load the server's certificate: %v", err).
 			WithHint("tls_cert and tls_key must name a certificate and its unencrypted key, in PEM form.")
 	}
+	return nil
+}
+
+func (c *certificate) tlsConfig() *tls.Config {
 	return &tls.Config{
 		MinVersion:     tls.VersionTLS12,
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.at(time.Now()), nil },
-	}, nil
+	}
 }
 
 // A certificate follows its files, so that a renewal needs no restart.

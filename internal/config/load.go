@@ -49,10 +49,7 @@ func (c *Config) LoadClient(given *pflag.FlagSet, env Env) error {
 }
 
 func (c *Config) load(given *pflag.FlagSet, env Env, wanted func(flag string) bool) error {
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	c.CommonFlags(flags)
-	c.ServeFlags(flags)
-
+	flags := c.flags()
 	settled := map[string]bool{"config": true}
 	var failure *fault.Error
 	flags.VisitAll(func(f *pflag.Flag) {
@@ -94,6 +91,25 @@ func (c *Config) load(given *pflag.FlagSet, env Env, wanted func(flag string) bo
 	c.Token = strings.TrimSpace(c.Token)
 	c.LogFormat = strings.ToLower(c.LogFormat)
 	return nil
+}
+
+// flags binds every setting to c.
+func (c *Config) flags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	c.CommonFlags(flags)
+	c.ServeFlags(flags)
+	return flags
+}
+
+// Differences gives the keys of the settings, other than sources, that differ in other.
+func (c *Config) Differences(other Config) (keys []string) {
+	theirs := other.flags()
+	c.flags().VisitAll(func(f *pflag.Flag) {
+		if f.Value.String() != theirs.Lookup(f.Name).Value.String() {
+			keys = append(keys, keyName(f.Name))
+		}
+	})
+	return keys
 }
 
 func variable(flag string) string { return "TIDELINE_" + strings.ToUpper(keyName(flag)) }

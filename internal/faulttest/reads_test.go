@@ -47,7 +47,7 @@ func TestAnExportThatIsCutShortOverHTTP10BreaksTheConnection(t *testing.T) {
 	}
 
 	p = s.serve()
-	s.spoil(0.7)
+	s.flipChunkBits(0.7)
 	if body, err := io.ReadAll(getOverHTTP10(t, p, export)); err == nil {
 		t.Errorf("after a storage error, %d bytes look whole", len(body))
 	}

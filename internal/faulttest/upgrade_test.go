@@ -70,8 +70,12 @@ func lacking(path string, want, got any) string {
 func checkSample(s *site, r recording, resumes bool) {
 	t := s.t
 	p := s.serve()
+	if format := readText(t, s.data, "format"); strings.TrimSpace(format) != fmt.Sprint(cache.FormatVersion) {
+		t.Errorf("the folder still has format %s, so an earlier release would open it", format)
+	}
 	for request, was := range r.Replies {
 		if !resumes && strings.Contains(request, "cursor=") { // a restore ends cursors
+			p.Call(request, "").Want(http.StatusGone)
 			continue
 		}
 		reply := p.Call(request, "").Want(http.StatusOK)
