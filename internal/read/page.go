@@ -104,7 +104,7 @@ func (p *pager) fill(ctx context.Context, q *Query) (page Page, err error) {
 			}
 			c.setSnapshots(all)
 		}
-		page.Next = q.source.encodeCursor(c, q.identity)
+		page.Next = q.origin.encodeCursor(c, q.identity)
 	}
 	if page.Counted = q.options.Count; page.Counted {
 		if page.Count = int64(p.taken); p.more || q.cursor != nil {

@@ -16,6 +16,7 @@ import (
 // until Close; the latest must stay pinned by its Source.
 type Query struct {
 	source  *Source
+	origin  *Source // signs cursors: source, before any older row filter joined it
 	route   *route
 	options Options
 	text    string // the whole request, for the ETag
@@ -99,7 +100,7 @@ func (q *Query) Tag(path string) uint64 {
 // openView pins the versions to read: the cursor's, the snapshots', or the latest.
 func (q *Query) openView() (err error) {
 	s, p := q.source, &q.options
-	q.stamp, q.view = s.stamp(), s.shared().latest
+	q.origin, q.stamp, q.view = s, s.stamp(), s.shared().latest
 	var snapshots []Snapshot
 	switch {
 	case p.Cursor != "":

@@ -1,6 +1,7 @@
 package read
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,22 +12,42 @@ import (
 	"tideline/internal/table"
 )
 
+// OlderFilter is a row filter that the versions up to Through were loaded under.
+type OlderFilter struct {
+	Filter  rowfilter.Filter
+	Through uint64
+}
+
 // A scope is the part of a filtered API that one caller sees.
 type scope struct {
-	set    bool       // For or Unfiltered made it
-	values [][]string // of the claim of each rule; nil if all rows are seen
-	key    string     // the rules with their values, for tags, cursors and caches
+	kind   scopeKind
+	claims rowfilter.Claims
+	values [][]string // of the claim of each rule in RowFilter
+	// key holds the rules with their values, for tags, cursors and caches. olderKey is that for OlderFilters.
+	key, olderKey string
 }
+
+type scopeKind uint8
+
+const (
+	noCaller scopeKind = iota // nothing that is filtered may be read
+	ownRows
+	allRows
+)
 
 // For gives the Source as a reader with these claims sees it: every method of the
 // result reads only the rows that the row filter leaves. It shares s's pin.
 func (s *Source) For(claims rowfilter.Claims) (*Source, error) {
-	if len(s.RowFilter) == 0 {
+	if !s.hasFilters() {
 		return s, nil
 	}
-	sc := scope{set: true, values: make([][]string, len(s.RowFilter))}
+	return s.filteredBy(s.RowFilter, claims)
+}
+
+func (s *Source) filteredBy(filter rowfilter.Filter, claims rowfilter.Claims) (*Source, error) {
+	sc := scope{kind: ownRows, claims: claims, values: make([][]string, len(filter))}
 	key := make([]byte, 0, 64)
-	for i, rule := range s.RowFilter {
+	for i, rule := range filter {
 		values, err := claims.Values(rule.Claim)
 		if errors.Is(err, rowfilter.ErrMissing) {
 			return nil, fault.New(fault.Forbidden, "%s shows each reader its own rows, and this token has no claim %q", s.API, rule.Claim).
@@ -41,27 +62,66 @@ func (s *Source) For(claims rowfilter.Claims) (*Source, error) {
 		}
 	}
 	sc.key = string(key)
-	return s.within(sc), nil
+	for _, older := range s.OlderFilters {
+		for _, rule := range older.Filter {
+			sc.olderKey += fmt.Sprintf("|%d%q%q", older.Through, rule.Column, []byte(claims[rule.Claim]))
+		}
+	}
+	own := s.within(sc)
+	own.RowFilter = filter
+	return own, nil
+}
+
+// forVersion adds the older filters that cover a version.
+func (s *Source) forVersion(number uint64) (*Source, error) {
+	filter := s.RowFilter
+	for _, older := range s.OlderFilters {
+		if number <= older.Through {
+			filter = filter.And(older.Filter)
+		}
+	}
+	if len(filter) == len(s.RowFilter) || s.scope.kind == allRows {
+		return s, nil
+	}
+	return s.filteredBy(filter, s.scope.claims)
 }
 
 // Unfiltered gives the Source with all its rows, for editors, admins and runs. It shares s's pin.
 func (s *Source) Unfiltered() *Source {
-	if len(s.RowFilter) == 0 {
+	if !s.hasFilters() {
 		return s
 	}
-	return s.within(scope{set: true})
+	return s.within(scope{kind: allRows})
 }
 
-// Filtered reports whether the caller sees only some of the rows. Version still
-// holds all of them, so nothing of it but its number may be shown.
-func (s *Source) Filtered() bool {
-	return len(s.RowFilter) > 0 && (!s.scope.set || s.scope.values != nil)
+func (s *Source) hasFilters() bool { return len(s.RowFilter)+len(s.OlderFilters) > 0 }
+
+// Filtered reports whether the caller sees only some of the latest rows. Version
+// still holds all of them, so nothing of it but its number may be shown.
+func (s *Source) Filtered() bool { return len(s.RowFilter) > 0 && s.scope.kind != allRows }
+
+// SnapshotsFiltered is Filtered for any of the Snapshots, whose RowCount must then not be shown.
+func (s *Source) SnapshotsFiltered() bool { return s.hasFilters() && s.scope.kind != allRows }
+
+// CountRows counts the rows that the caller sees: the latest, or those of the snapshot with that id.
+func (s *Source) CountRows(ctx context.Context, snapshot uint64) (int64, error) {
+	var r Request
+	if snapshot != 0 {
+		r.Snapshot = strconv.FormatUint(snapshot, 10)
+	}
+	q, err := s.PageOf(r)
+	if err != nil {
+		return 0, err
+	}
+	defer q.Close()
+	return (&scan{ctx: ctx, query: q}).countRows()
 }
 
 // within copies the Source field by field, since it holds a sync.Once.
 func (s *Source) within(sc scope) *Source {
 	return &Source{
-		API: s.API, Description: s.Description, Sensitivity: s.Sensitivity, Public: s.Public, RowFilter: s.RowFilter,
+		API: s.API, Description: s.Description, Sensitivity: s.Sensitivity, Public: s.Public, 
+		RowFilter: s.RowFilter, OlderFilters: s.OlderFilters,
 		Version: s.Version, Snapshots: s.Snapshots, Open: s.Open,
 		Style: s.Style, Zone: s.Zone, Calendar: s.Calendar, Secret: s.Secret, ScanLimit: s.ScanLimit,
 		RefreshedAt: s.RefreshedAt, CoveredThrough: s.CoveredThrough, NextRunAt: s.NextRunAt, OverdueAt: s.OverdueAt,
@@ -73,10 +133,14 @@ func (s *Source) within(sc scope) *Source {
 // addRowFilter adds a filter for each rule. The planner treats them as any others,
 // so a key or an index that begins with their columns is read only in the caller's range.
 func (q *Query) addRowFilter() error {
-	s := q.source
-	if len(s.RowFilter) > 0 && !s.scope.set {
-		return fmt.Errorf("%s has a row filter, and was read with no caller", s.API)
+	if len(q.source.RowFilter) > 0 && q.source.scope.kind == noCaller {
+		return fmt.Errorf("%s has a row filter, and was read with no caller", q.source.API)
 	}
+	s, err := q.source.forVersion(q.view.layouts[0].version.Number()) // the oldest
+	if err != nil {
+		return err
+	}
+	q.source = s
 	for i, values := range s.scope.values {
 		rule := s.RowFilter[i]
 		at := table.Find(q.view.columns, rule.Column)

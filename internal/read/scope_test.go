@@ -99,6 +99,24 @@ func TestASnapshotWithoutTheFiltersColumnIsRefused(t *testing.T) {
 	}
 }
 
+func TestASnapshotKeepsTheFilterThatItWasLoadedUnder(t *testing.T) {
+	tb := readtest.New(t, cache.Layout{Columns: readtest.Columns("id:integer", "shop:integer"), Key: []int{0}})
+	s := loads(tb, nil, []string{"1|7", "2|8", "3|7"}, []string{"4|7", "5|8"})
+	s.OlderFilters = []OlderFilter{{Filter: rowfilter.Filter{{Column: "shop", Claim: "c"}}, Through: 1}}
+	own := customer(t, s, "7")
+	for query, want := range map[string]string{"": "4 5", "snapshot=2": "4 5", "snapshot=1": "1 3", "snapshot=all": "1 3 4"} {
+		if got := readAll(t, own, "select=id&limit=1&"+query); got != want {
+			t.Errorf("%s: got %s", query, got)
+		}
+	}
+	if _, err := s.Page("snapshot=1"); !fault.Is(err, fault.Forbidden) || own.RowsKey() == customer(t, s, "8").RowsKey() {
+		t.Errorf("with no claim: %v; or two customers have one key", err)
+	}
+	if got := readAll(t, s.Unfiltered(), "select=id&snapshot=1"); got != "1 2 3" {
+		t.Errorf("an editor got %s", got)
+	}
+}
+
 func TestARowFilterOnTheKeyOrAnIndexReadsOnlyTheCustomersRange(t *testing.T) {
 	all := sales(t)
 	for column, value := range map[string]string{"day": "30", "name": `"n00007"`} {
@@ -120,6 +138,7 @@ func TestACustomersSourceHasEveryFieldOfItsParent(t *testing.T) {
 	s.Description, s.Sensitivity, s.Public, s.Style.Hex, s.Calendar.DaysAfterMonday = "d", "s", true, true, 1
 	s.RefreshedAt, s.CoveredThrough, s.NextRunAt, s.OverdueAt, s.Failed, s.DriftRows = now, now, now, now, true, 1
 	s.ScanLimit, s.Snapshots, s.RowFilter = 1, []Snapshot{{}}, rowfilter.Filter{{}}
+	s.OlderFilters = []OlderFilter{{}}
 	for field, value := range reflect.ValueOf(s.Unfiltered()).Elem().Fields() {
 		if field.IsExported() && value.IsZero() {
 			t.Errorf("%s is not copied by within, or not set by this test", field.Name)

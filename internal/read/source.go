@@ -28,6 +28,8 @@ type Source struct {
 	Public      bool
 	// RowFilter, if it has rules, makes every read fail until For or Unfiltered has said whose it is.
 	RowFilter rowfilter.Filter
+	// OlderFilters also apply to the snapshots that were loaded under them.
+	OlderFilters []OlderFilter
 
 	Version   *cache.Version
 	Snapshots []Snapshot // oldest first, with rising ids
@@ -133,7 +135,7 @@ func (s *Source) tableID() uint64 { return uint64(s.Version.Table()) ^ s.Version
 
 // RowsKey is the same for two Sources only if their latest rows are: it covers
 // the table, the version and the row filter in force.
-func (s *Source) RowsKey() string { return s.shared().rowsKey + s.scope.key }
+func (s *Source) RowsKey() string { return s.shared().rowsKey + s.scope.key + s.scope.olderKey }
 
 // Columns are those of the latest version.
 func (s *Source) Columns() []table.Column { return s.Version.Layout().Columns }

@@ -36,6 +36,11 @@ func (f Filter) And(g Filter) Filter {
 	return slices.Compact(both)
 }
 
+// Includes reports whether f has all of g's rules, and so is at least as strict.
+func (f Filter) Includes(g Filter) bool {
+	return !slices.ContainsFunc(g, func(r Rule) bool { return !slices.Contains(f, r) })
+}
+
 // Claims say which customer a caller is. Each value is JSON as it was sent, so a
 // long integer keeps its digits.
 type Claims map[string]json.RawMessage
@@ -58,9 +63,11 @@ func (c Claims) Values(name string) ([]string, error) {
 	}
 	items := []json.RawMessage{raw}
 	if raw[0] == '[' {
-		if items = nil; json.Unmarshal(raw, &items) != nil {
+		var list []json.RawMessage
+		if json.Unmarshal(raw, &list) != nil {
 			return nil, ErrNotValue
 		}
+		items = list
 	}
 	if len(items) > MaxValues {
 		return nil, ErrTooLong
