@@ -65,6 +65,9 @@ type Definition struct {
 	Sensitivity string     `json:"sensitivity,omitempty" validate:"omitempty,oneof=general confidential restricted"`
 	Endorsement string     `json:"endorsement,omitempty" validate:"omitempty,oneof=promoted certified"`
 
+	// RowFilter maps columns to claims. A reader sees only the rows that match its claims.
+	RowFilter map[string]string `json:"row_filter,omitempty"`
+
 	Vars           templates.Vars `json:"vars,omitempty"`
 	BackfillSQL    string         `json:"backfill_sql,omitempty" validate:"required"`
 	IncrementalSQL string         `json:"incremental_sql,omitempty"`

@@ -79,6 +79,7 @@ var examplesOfFields = map[string]string{
 	"audit":           `Write audit: {schedule: "@daily", slice: 7d, repair: true}.`,
 	"snapshots":       "Write snapshots: {every: day, keep: 30}.",
 	"indexes":         "Write indexes: [[status], [country, day]].",
+	"row_filter":      "Write row_filter: {shop_id: shop}, where shop_id is a column and shop is a claim of the reader's token.",
 	"vars":            "Write vars: {country: DE}.",
 	"params":          "Write params: {from: {type: date}, top: {type: integer, default: 10}}.",
 	"sql":             `Write the query as a block: "sql: |", then its lines, each indented.`,

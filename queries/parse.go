@@ -130,6 +130,9 @@ func (lines fieldLines) decode(n *yaml.Node, target any, field string) error {
 	case *[][]string:
 		*t, ok = listsOf(n)
 		expected = "lists of columns"
+	case *map[string]string:
+		*t, ok = textsOf(n)
+		expected = "a map of columns to claims"
 	case *templates.Vars:
 		ok, expected = n.Kind == yaml.MappingNode, "a map of names to values"
 		if ok && len(n.Content) > 0 {

@@ -54,6 +54,7 @@ on_child_failure: continue
 snapshots: {every: month, keep: 12}
 indexes: [[a], [b, c]]
 binary: hex
+row_filter: {"shop, id": shop, 7: "no"}
 access: token
 sensitivity: restricted
 endorsement: promoted

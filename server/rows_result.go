@@ -4,9 +4,24 @@ import (
 	"context"
 	"strconv"
 
+	"github.com/gin-gonic/gin"
+
+	"tideline/internal/auth"
 	"tideline/internal/format"
 	"tideline/internal/read"
 )
+
+func (s *server) getAggregate(c *gin.Context, caller auth.Caller) error {
+	return s.withRows(func(c *gin.Context, src *read.Source) error {
+		a, err := src.Aggregate(c.Request.URL.RawQuery)
+		if err != nil {
+			return err
+		}
+		defer a.Close()
+		r := newRowsReply(c, src, a)
+		return s.sendResult(&r, a.CacheKey(), func(ctx context.Context) (*read.Result, error) { return s.service.Aggregate(ctx, caller, a) })
+	})(c, caller)
+}
 
 // sendResult answers with the result of SQL, in the shape of a page. It comes from the
 // result cache if that has the key. The caller's rights must have been checked.

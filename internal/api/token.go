@@ -1,6 +1,10 @@
 package api
 
-import "time"
+import (
+	"time"
+
+	"tideline/internal/rowfilter"
+)
 
 // Role is what a token may do.
 type Role string
@@ -14,21 +18,23 @@ const (
 
 // Identity is who the server takes the caller for.
 type Identity struct {
-	Name      string   `json:"name"`
-	Role      Role     `json:"role"`
-	APIs      []string `json:"apis,omitempty"`
-	Endpoints []string `json:"endpoints,omitempty"`
+	Name      string           `json:"name"`
+	Role      Role             `json:"role"`
+	APIs      []string         `json:"apis,omitempty"`
+	Endpoints []string         `json:"endpoints,omitempty"`
+	Claims    rowfilter.Claims `json:"claims,omitempty"`
 }
 
 // Token is a named token, without its secret.
 type Token struct {
-	Name      string     `json:"name"`
-	Role      Role       `json:"role"`
-	APIs      []string   `json:"apis"`
-	Endpoints []string   `json:"endpoints,omitempty"`
-	ExpiresAt *time.Time `json:"expires_at"`
-	CreatedAt time.Time  `json:"created_at"`
-	CreatedBy string     `json:"created_by"`
+	Name      string           `json:"name"`
+	Role      Role             `json:"role"`
+	APIs      []string         `json:"apis"`
+	Endpoints []string         `json:"endpoints,omitempty"`
+	Claims    rowfilter.Claims `json:"claims,omitempty"`
+	ExpiresAt *time.Time       `json:"expires_at"`
+	CreatedAt time.Time        `json:"created_at"`
+	CreatedBy string           `json:"created_by"`
 }
 
 // IssuedToken is a token at the one moment when its secret is known.
@@ -39,12 +45,13 @@ type IssuedToken struct {
 
 // TokenRequest asks for a token. It never expires unless one of the last two fields is set.
 type TokenRequest struct {
-	Name      string   `json:"name"`
-	Role      Role     `json:"role"`
-	APIs      []string `json:"apis,omitempty"`
-	Endpoints []string `json:"endpoints,omitempty"`
-	ExpiresAt string   `json:"expires_at,omitempty"` // a date or a time
-	ExpiresIn string   `json:"expires_in,omitempty"` // a duration
+	Name      string           `json:"name"`
+	Role      Role             `json:"role"`
+	APIs      []string         `json:"apis,omitempty"`
+	Endpoints []string         `json:"endpoints,omitempty"`
+	Claims    rowfilter.Claims `json:"claims,omitempty"`
+	ExpiresAt string           `json:"expires_at,omitempty"` // a date or a time
+	ExpiresIn string           `json:"expires_in,omitempty"` // a duration
 }
 
 // AuditEntry says who changed what.

@@ -17,13 +17,15 @@ const (
 	Author                   // preview, compare, register; see totals and metrics
 	Administer               // tokens, the audit log, backups, certifying
 
-	ReadRows  // pages, single rows and exports
-	ViewState // an API's state and its list of snapshots
-	Inspect   // its definitions, runs and costs; ref it; take it over
-	Operate   // run, cancel, pause or delete it
-	Redefine  // change its definition
-	UseSource // send SQL to a source
-	Call      // get an endpoint's rows
+	ReadRows      // pages, single rows and exports
+	ViewState     // an API's state and its list of snapshots
+	Inspect       // its definitions, runs and costs; ref it; take it over
+	Operate       // run, cancel, pause or delete it
+	Redefine      // change its definition
+	UseSource     // send SQL to a source
+	ReadAllRows   // see past its row filter
+	DropRowFilter // build an API on it that has no row filter
+	Call          // get an endpoint's rows
 )
 
 // rules give what each action needs.
@@ -40,9 +42,11 @@ var rules = [...]struct {
 	Inspect:    {role: api.Editor, reader: true},
 	Operate:    {role: api.Editor, owner: true},
 	// An owner who may no longer read a parent could otherwise drop the ref and keep the rows.
-	Redefine:  {role: api.Editor, owner: true, reader: true},
-	UseSource: {role: api.Editor, editors: true},
-	Call:      {reader: true, ownerReadsRefs: true},
+	Redefine:      {role: api.Editor, owner: true, reader: true},
+	UseSource:     {role: api.Editor, editors: true},
+	ReadAllRows:   {role: api.Editor, reader: true},
+	DropRowFilter: {role: api.Editor, owner: true, reader: true},
+	Call:          {reader: true, ownerReadsRefs: true},
 }
 
 // Resource is what decides who may use an API, an endpoint or a source.
@@ -100,6 +104,11 @@ func Authorize(c Caller, action Action, r *Resource) error {
 			WithHint("An admin can give the owner a token with that grant, or an editor who has it can take the endpoint over.")
 	case c.Role == "":
 		return ErrNoToken
+	case c.FromJWT && verdict == lacksRole:
+		return fault.New(fault.Forbidden, "this needs the role %s, and a JWT is always a reader", rules[action].role).WithHint("Use a stored token.")
+	case c.FromJWT:
+		return fault.New(fault.Forbidden, "this JWT may not read %q", r.Name).
+			WithHint("List it under apis or endpoints in the JWT. If the server sets jwt_grants, or it is not of general sensitivity, jwt_grants must list it too.")
 	case verdict == lacksRole:
 		return fault.New(fault.Forbidden, "this needs the role %s, and the token %q has the role %s", rules[action].role, c.Name, c.Role).
 			WithHint("Ask an admin for a token with that role.")
@@ -173,6 +182,8 @@ func decide(c Caller, action Action, r *Resource) verdict {
 // mayRead visits each ancestor once, however many paths lead to it.
 func mayRead(c Caller, r *Resource, seen map[*Resource]bool) bool {
 	switch {
+	case c.GeneralOnly && r.Sensitivity > queries.General:
+		return false
 	case r.Public || (c.Role != "" && slices.Contains(c.grants(r), r.Name)):
 		return true
 	case c.Role != api.Editor:

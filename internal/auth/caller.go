@@ -2,14 +2,22 @@
 // decided by Authorize, which is pure. It knows nothing of HTTP or storage.
 package auth
 
-import "tideline/internal/api"
+import (
+	"tideline/internal/api"
+	"tideline/internal/rowfilter"
+)
 
 // Caller is who makes a request. The zero Caller sent no token.
 type Caller struct {
 	Name      string
 	Role      api.Role
-	APIs      []string // granted by name
-	Endpoints []string // granted by name
+	APIs      []string         // granted by name
+	Endpoints []string         // granted by name
+	Claims    rowfilter.Claims // choose its rows of an API with a row filter
+	// FromJWT marks a caller whose grants were written by the operator's backend, not by an admin.
+	FromJWT bool
+	// GeneralOnly keeps those grants from reaching anything sensitive.
+	GeneralOnly bool
 }
 
 // grants lists what the caller is granted of the resource's kind.
@@ -22,5 +30,5 @@ func (c Caller) grants(r *Resource) []string {
 
 // Identity is the caller as it is shown to itself.
 func (c Caller) Identity() api.Identity {
-	return api.Identity{Name: c.Name, Role: c.Role, APIs: c.APIs, Endpoints: c.Endpoints}
+	return api.Identity{Name: c.Name, Role: c.Role, APIs: c.APIs, Endpoints: c.Endpoints, Claims: c.Claims}
 }

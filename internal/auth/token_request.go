@@ -2,6 +2,7 @@ package auth
 
 import (
 	"cmp"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -48,6 +49,12 @@ func parseToken(r api.TokenRequest, now time.Time) (Token, error) {
 			return token, badToken("apis", "%.80q cannot be the name of an API", name).WithHint("List each API by its whole name, in lower case.")
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(r.Claims)) {
+		if _, err := r.Claims.Values(name); err != nil {
+			return token, badToken("claims."+name, "the claim %.80q %v", name, err).WithHint(`Write "claims": {"shop": 7}, or {"shop": [7, 8]} for several.`)
+		}
+	}
+	token.Claims = r.Claims
 	var err error
 	token.ExpiresAt, err = expiry(r, now)
 	return token, err

@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"tideline/internal/api"
+	"tideline/internal/auth/jwtauth"
 	"tideline/internal/fault"
+	"tideline/internal/rowfilter"
 )
 
 // adminName is the name of the token that the server is started with.
@@ -20,18 +22,22 @@ const adminName = "admin"
 
 // Token is a named token as it is stored.
 type Token struct {
-	Name      string     `json:"name"`
-	Role      api.Role   `json:"role"`
-	APIs      []string   `json:"apis"`
-	Endpoints []string   `json:"endpoints,omitempty"`
-	ExpiresAt *time.Time `json:"expires_at"`
-	CreatedAt time.Time  `json:"created_at"`
-	CreatedBy string     `json:"created_by"`
-	SHA256    string     `json:"sha256"` // of the secret
+	Name      string           `json:"name"`
+	Role      api.Role         `json:"role"`
+	APIs      []string         `json:"apis"`
+	Endpoints []string         `json:"endpoints,omitempty"`
+	Claims    rowfilter.Claims `json:"claims,omitempty"`
+	ExpiresAt *time.Time       `json:"expires_at"`
+	CreatedAt time.Time        `json:"created_at"`
+	CreatedBy string           `json:"created_by"`
+	SHA256    string           `json:"sha256"` // of the secret
 }
 
 func (t *Token) shown() api.Token {
-	return api.Token{Name: t.Name, Role: t.Role, APIs: t.APIs, Endpoints: t.Endpoints, ExpiresAt: t.ExpiresAt, CreatedAt: t.CreatedAt, CreatedBy: t.CreatedBy}
+	return api.Token{
+		Name: t.Name, Role: t.Role, APIs: t.APIs, Endpoints: t.Endpoints, Claims: t.Claims,
+		ExpiresAt: t.ExpiresAt, CreatedAt: t.CreatedAt, CreatedBy: t.CreatedBy,
+	}
 }
 
 // TokenStore keeps tokens across restarts. A change is durable when it returns.
@@ -55,6 +61,7 @@ type Tokens struct {
 	now     func() time.Time
 	writing sync.Mutex // lets one change be stored at a time
 	current atomic.Pointer[tokenSet]
+	jwt     atomic.Pointer[jwtauth.Verifier] // nil if the server takes no JWT
 }
 
 type tokenSet struct {
@@ -107,10 +114,12 @@ var errUnknownToken = fault.New(fault.Unauthorized, "the token is not one of thi
 	WithHint("Check that it was copied whole, or ask an admin for a new one.")
 
 // Authenticate gives the holder of a token. It is on the path of every read, so
-// it takes no lock, reads no storage and allocates nothing.
+// it reads no storage, and for a stored token takes no lock and allocates nothing.
 func (t *Tokens) Authenticate(secret string) (Caller, error) {
 	token := t.all()[hashOf(secret)]
 	switch {
+	case token == nil && jwtauth.LooksLikeJWT(secret):
+		return t.authenticateJWT(secret)
 	case token == nil || secret == "":
 		return Caller{}, errUnknownToken
 	case t.expired(token):
@@ -125,7 +134,7 @@ func (t *Tokens) expired(token *Token) bool {
 }
 
 func (t *Token) caller() Caller {
-	return Caller{Name: t.Name, Role: t.Role, APIs: t.APIs, Endpoints: t.Endpoints}
+	return Caller{Name: t.Name, Role: t.Role, APIs: t.APIs, Endpoints: t.Endpoints, Claims: t.Claims}
 }
 
 // Holder gives the rights of the token with that name, or the zero Caller if there is none or it has expired.

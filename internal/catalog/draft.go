@@ -95,6 +95,9 @@ func (d *Draft) apply() (next *View, events []Event) {
 		if old != nil && e.updateRestrictions(old, d.Base, c) {
 			stored = true
 		}
+		if old != nil && e.updateKeptFilters(old, c) {
+			stored = true
+		}
 		e.setAccess()
 		if stored {
 			events = append(events, Event{Before: old, After: e})

@@ -10,6 +10,7 @@ import (
 	"tideline/internal/auth"
 	"tideline/internal/period"
 	"tideline/internal/read"
+	"tideline/internal/rowfilter"
 	"tideline/queries"
 )
 
@@ -18,6 +19,8 @@ type Entry struct {
 	Record
 	// Access says who may read the current rows. It can be stricter than what is declared.
 	Access *auth.Resource
+	// RowFilter applies to the current rows. It can be stricter than what is declared.
+	RowFilter rowfilter.Filter
 	// DeclaredLevel is the greatest sensitivity that the API or an ancestor declares.
 	DeclaredLevel queries.Sensitivity
 

@@ -22,8 +22,9 @@ type Record struct {
 	Published
 	Schedule
 	Accounts
-	// Restrictions are written by the catalog itself.
+	// These are written by the catalog itself.
 	Restrictions []Restriction `json:"restrictions,omitempty"`
+	KeptFilters  []KeptFilter  `json:"kept_filters,omitempty"`
 }
 
 // Declared is what users have said of an API. Package register writes it.

@@ -128,6 +128,8 @@ type earlierRows struct {
 func (e *Entry) setAccess() {
 	level := max(e.Sensitivity, e.parents.level)
 	access := auth.Resource{Name: e.Name, Owner: e.Owner, Public: e.Public, Sensitivity: level, SensitiveParents: e.parents.sensitive}
+	e.RowFilter = e.currentFilter()
+	access.RowFiltered = len(e.RowFilter)+len(e.olderFilters()) > 0
 	narrow := func(r Restriction) {
 		access.Sensitivity = max(access.Sensitivity, r.Sensitivity)
 		access.Public = access.Public && r.Public && access.Sensitivity == queries.General

@@ -2,11 +2,14 @@ package catalog
 
 import (
 	"errors"
+	"time"
 
 	"tideline/cache"
 	"tideline/internal/auth"
 	"tideline/internal/fault"
+	"tideline/internal/period"
 	"tideline/internal/read"
+	"tideline/queries"
 )
 
 // Read calls use with the current view. If use fails because a version has been
@@ -28,14 +31,32 @@ func (c *Catalog) Read(use func(*View) error) error {
 	}
 }
 
-// Rows pins an API's published rows, with the snapshots that the caller may read.
-// The right to the current rows is not checked here. The caller must Release them.
+// Rows pins an API's published rows, with the snapshots that the caller may read,
+// and within its row filter. The right to the current rows is not checked here,
+// since an endpoint's caller needs none. The caller must Release them.
 func (c *Catalog) Rows(e *Entry, caller auth.Caller) (*read.Source, error) {
-	return c.rows(e, e.readableEarlier(caller))
+	src, err := c.rows(e, e.readableEarlier(caller))
+	switch {
+	case err != nil:
+		return nil, err
+	case e.ShowsAllRows(caller):
+		return src.Unfiltered(), nil
+	}
+	own, err := src.For(caller.Claims)
+	if err != nil {
+		src.Release()
+	}
+	return own, err
 }
 
-// RowsForChild pins an API's published rows with all its snapshots: a child inherits their access.
-func (c *Catalog) RowsForChild(e *Entry) (*read.Source, error) { return c.rows(e, e.withSnapshots()) }
+// RowsForChild pins all of an API's published rows and snapshots: a child inherits their access.
+func (c *Catalog) RowsForChild(e *Entry) (*read.Source, error) {
+	src, err := c.rows(e, e.withSnapshots())
+	if err != nil {
+		return nil, err
+	}
+	return src.Unfiltered(), nil
+}
 
 // rows takes no lock once the entry has been read before. The Source that it keeps holds no pin.
 func (c *Catalog) rows(e *Entry, earlier int) (*read.Source, error) {
@@ -57,7 +78,11 @@ func (c *Catalog) rows(e *Entry, earlier int) (*read.Source, error) {
 func (c *Catalog) StagedRows(e *Entry, next Published, version *cache.Version) (*read.Source, error) {
 	staged := &Entry{Record: e.Record, Access: e.Access, spec: e.spec}
 	staged.Published = next
-	return c.source(staged, 0, version.Retain())
+	src, err := c.source(staged, 0, version.Retain())
+	if err != nil {
+		return nil, err
+	}
+	return src.Unfiltered(), nil
 }
 
 // Version pins an API's current version.
@@ -95,7 +120,7 @@ func (c *Catalog) source(e *Entry, earlier int, version *cache.Version) (*read.S
 		API: e.Name, Description: e.Definition.Description, Version: version, Style: spec.Style, Zone: spec.Zone,
 		Secret: c.secret, Public: access.Public, Sensitivity: access.Sensitivity.String(),
 		RefreshedAt: e.RefreshedAt, CoveredThrough: e.Coverage.Through, Failed: e.failed, OverdueAt: e.staleAt,
-		DriftRows: e.KnownDrift(),
+		DriftRows: e.KnownDrift(), Calendar: calendarOf(spec), RowFilter: e.RowFilter, OlderFilters: e.olderFilters(),
 		Open: func(number uint64) (*cache.Version, error) {
 			switch {
 			case number == version.Number():
@@ -115,4 +140,18 @@ func (c *Catalog) source(e *Entry, earlier int, version *cache.Version) (*read.S
 		}
 	}
 	return src, nil
+}
+
+// calendarOf gives the periods that aggregates group by. period_start moves the
+// weeks if it is a weekday, and the quarters and years if it is a month.
+func calendarOf(spec *queries.Spec) read.Calendar {
+	c := read.Calendar{TimeColumn: spec.Definition.TimeColumn, TimeFormat: spec.Definition.TimeFormat}
+	anyDay := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+	if weeks, err := period.Week.From(spec.Definition.PeriodStart); err == nil {
+		c.DaysAfterMonday = int(weeks.Floor(anyDay).Weekday()+6) % 7
+	}
+	if years, err := period.Year.From(spec.Definition.PeriodStart); err == nil {
+		c.MonthsAfterJanuary = int(years.Floor(anyDay).Month() - time.January)
+	}
+	return c
 }

@@ -122,8 +122,8 @@ func (s *Source) signerFor(identity []byte) *signer {
 		g = newSigner(s.Secret)
 	}
 	g.buffer = append(appendText(appendText(g.buffer[:0], "cursor"), s.API), identity...)
-	if s.scope.key != "" {
-		g.buffer = appendText(append(g.buffer, 0), s.scope.key) // no cursor begins with 0
+	if s.scope.kind == ownRows {
+		g.buffer = appendText(appendText(append(g.buffer, 0), s.scope.key), s.scope.olderKey) // no cursor begins with 0
 	}
 	return g
 }

@@ -3,6 +3,7 @@ package refresh
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -62,6 +63,7 @@ func Bind(spec *queries.Spec, columns []table.Column) (*Shape, error) {
 	for _, names := range def.Indexes {
 		s.Layout.Indexes = append(s.Layout.Indexes, cache.Index{Columns: b.orderable("indexes", names), Covering: true})
 	}
+	b.orderable("row_filter", slices.Sorted(maps.Keys(def.RowFilter)))
 	if b.err != nil {
 		return nil, b.err
 	}

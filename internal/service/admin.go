@@ -6,11 +6,15 @@ import (
 
 	"tideline/internal/api"
 	"tideline/internal/auth"
+	"tideline/internal/auth/jwtauth"
 	"tideline/internal/catalog"
 )
 
 // SetAdminToken sets the secret of the token named admin, which is not stored.
 func (s *Service) SetAdminToken(secret string) { s.tokens.SetAdmin(secret) }
+
+// SetJWT says how JWTs are checked from now on.
+func (s *Service) SetJWT(c jwtauth.Config) { s.tokens.SetJWT(c) }
 
 // Authenticate gives the holder of a token.
 func (s *Service) Authenticate(secret string) (auth.Caller, error) {

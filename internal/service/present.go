@@ -17,14 +17,15 @@ import (
 
 // presenter turns stored records into replies, and leaves out what its caller may not see.
 type presenter struct {
-	caller auth.Caller
-	view   *catalog.View
-	now    time.Time
-	active func(*catalog.Entry) *catalog.Run
+	caller  auth.Caller
+	view    *catalog.View
+	catalog *catalog.Catalog
+	now     time.Time
+	active  func(*catalog.Entry) *catalog.Run
 }
 
 func (s *Service) presenter(c auth.Caller) presenter {
-	return presenter{caller: c, view: s.catalog.View(), now: s.now(), active: s.runner.Active}
+	return presenter{caller: c, view: s.catalog.View(), catalog: s.catalog, now: s.now(), active: s.runner.Active}
 }
 
 // each converts a list. The result is never nil, so that it is never null in JSON.
@@ -53,6 +54,12 @@ func (p presenter) api(e *catalog.Entry) api.API {
 		Stale: e.Stale(p.now), DriftRows: e.KnownDrift(), RebuildPending: e.RebuildPending, Paused: e.Paused,
 		Lineage:  api.Lineage{Parents: catalog.Names(p.caller, p.view.Parents(e.Refs)), Children: catalog.Names(p.caller, p.view.Children(e.Name))},
 		Warnings: []fault.Warning{}, CreatedAt: e.CreatedAt, UpdatedAt: e.UpdatedAt,
+	}
+	if len(e.RowFilter) > 0 && !e.ShowsAllRows(p.caller) {
+		out.DriftRows, out.RowCount = 0, 0
+		if own, err := p.catalog.CountOwnRows(e, p.caller, 0); err == nil { // else a read of the rows names the cause
+			out.RowCount = own
+		}
 	}
 	if !e.Paused {
 		out.NextRunAt, out.NextAuditAt = orNil(e.NextRunAt), orNil(e.NextAuditAt)

@@ -36,6 +36,11 @@ func (s *Service) SQL(ctx context.Context, c auth.Caller, text string) (api.Resu
 	return s.queries.SQL(ctx, c, text)
 }
 
+// Aggregate computes an aggregate that was made from what Rows gave this caller.
+func (s *Service) Aggregate(ctx context.Context, c auth.Caller, a *read.Aggregate) (*read.Result, error) {
+	return s.queries.Aggregate(ctx, c, a)
+}
+
 // Get shows one API.
 func (s *Service) Get(c auth.Caller, name string) (api.API, error) {
 	p := s.presenter(c)
@@ -62,7 +67,11 @@ func (s *Service) Snapshots(c auth.Caller, name string) ([]api.Snapshot, error) 
 	if err != nil {
 		return nil, err
 	}
-	return each(e.SnapshotsFor(c), func(s catalog.Snapshot) api.Snapshot { return api.Snapshot(s) }), nil
+	snapshots := each(e.SnapshotsFor(c), func(s catalog.Snapshot) api.Snapshot { return api.Snapshot(s) })
+	for i := 0; i < len(snapshots) && err == nil && !e.ShowsAllRows(c); i++ {
+		snapshots[i].RowCount, err = s.catalog.CountOwnRows(e, c, snapshots[i].ID)
+	}
+	return snapshots, err
 }
 
 // Revisions gives a page of an API's definitions, newest first, and the cursor of the next.

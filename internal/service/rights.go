@@ -56,11 +56,33 @@ func (r rights) mayPut(view *catalog.View, spec *queries.Spec) error {
 	if err := r.mayQuery(view, spec); err != nil {
 		return err
 	}
+	if err := r.mayLeaveUnfiltered(view, e, spec); err != nil {
+		return err
+	}
 	if spec.Definition.Endorsement != certified || auth.Allowed(r.caller, auth.Administer, nil) || keepsCertificate(e, spec) {
 		return nil
 	}
 	return fault.New(fault.Forbidden, "only an admin may certify an API, or change what a certified one reads").
 		WithField("endorsement").WithHint("Use endorsement: promoted, and ask an admin to certify it.")
+}
+
+// mayLeaveUnfiltered checks a definition with no row filter, whose readers would see all the rows of its ancestors.
+func (r rights) mayLeaveUnfiltered(view *catalog.View, old *catalog.Entry, spec *queries.Spec) error {
+	if len(spec.Definition.RowFilter) > 0 || (old != nil && len(spec.Definition.ChangedFields(old.Definition)) == 0) {
+		return nil
+	}
+	for _, ancestor := range view.Ancestors(spec.Refs) {
+		if !ancestor.Access.RowFiltered || auth.Allowed(r.caller, auth.DropRowFilter, ancestor.Access) {
+			continue
+		}
+		name := "an API"
+		if auth.Allowed(r.caller, auth.ReadRows, ancestor.Access) {
+			name = ancestor.Name
+		}
+		return fault.New(fault.Forbidden, "%s is built on %s, which has a row_filter, and has none of its own", spec.Name, name).
+			WithField("row_filter").WithHint("Give it a row_filter too. Only that API's owner or an admin may register it without one.")
+	}
+	return nil
 }
 
 func (r rights) mayDelete(view *catalog.View, name string) error {

@@ -21,6 +21,7 @@ source: default
 primary_key: [b, "a, z"]
 time_column: Day
 time_format: seconds
+row_filter: {"a, z": shop}
 grain: day
 timezone: Europe/Berlin
 start: 30d
