@@ -54,10 +54,10 @@ on_child_failure: continue
 snapshots: {every: month, keep: 12}
 indexes: [[a], [b, c]]
 binary: hex
-row_filter: {"shop, id": shop, 7: "no"}
 access: token
 sensitivity: restricted
 endorsement: promoted
+row_filter: {"7": "no", "shop, id": shop}
 vars:
   big: 123456789012345678901234567890
   list: [Zoë, 1.50, true, null, {k: "007"}]
