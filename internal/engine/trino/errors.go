@@ -121,7 +121,7 @@ func userHint(name string) string {
 	case "INVALID_SESSION_PROPERTY":
 		return "Correct the source's session properties."
 	}
-	return "Correct the SQL; this source speaks Trino's dialect. `tideline render` prints what is sent."
+	return "Correct the SQL; this source speaks Trino's dialect."
 }
 
 var linePrefix = regexp.MustCompile(`^line \d+:\d+: `)

@@ -4,6 +4,9 @@ package console_test
 
 import (
 	"context"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/base64"
 	"fmt"
 	"os"
 	"os/exec"
@@ -17,6 +20,9 @@ import (
 
 func findBrowser(t *testing.T) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("starts a browser")
+	}
 	if named := os.Getenv("TIDELINE_TEST_BROWSER"); named != "" {
 		return named
 	}
@@ -39,11 +45,12 @@ type browser struct {
 	ctx context.Context
 }
 
-func openBrowser(t *testing.T) browser {
+func openBrowser(t *testing.T, extra ...chromedp.ExecAllocatorOption) browser {
 	t.Helper()
 	options := append(slices.Clone(chromedp.DefaultExecAllocatorOptions[:]),
 		chromedp.ExecPath(findBrowser(t)), chromedp.DisableGPU, chromedp.WindowSize(1280, 900), chromedp.WSURLReadTimeout(2*time.Minute),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true))
+	options = append(options, extra...)
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox) // Chromium will not start as root with it
 	}
@@ -68,6 +75,17 @@ func openBrowser(t *testing.T) browser {
 		<-drained
 	})
 	return browser{t, ctx}
+}
+
+// trusting makes the browser accept one self-signed certificate.
+func trusting(certificate *x509.Certificate) chromedp.ExecAllocatorOption {
+	digest := sha256.Sum256(certificate.RawSubjectPublicKeyInfo)
+	return chromedp.Flag("ignore-certificate-errors-spki-list", base64.StdEncoding.EncodeToString(digest[:]))
+}
+
+func (b browser) open(address string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate(address))
 }
 
 func (b browser) do(steps ...chromedp.Action[chromedp.Void]) {
