@@ -83,7 +83,18 @@ func describe(ctx context.Context, target *executor.Target, spec *queries.Spec, 
 	if err != nil {
 		return nil, err
 	}
-	return target.Describe(ctx, statement(spec, sql.Field, text))
+	columns, err := target.Describe(ctx, statement(spec, sql.Field, text))
+	return columns, withTemplateLine(err, sql, window, asOf)
+}
+
+// withTemplateLine adds the line that the user wrote to an engine's error, whose own line is one of the rendered SQL.
+func withTemplateLine(err error, sql *queries.SQL, window period.Range, asOf time.Time) error {
+	if err == nil || fault.From(err).Details.Line == 0 {
+		return err
+	}
+	located := *fault.From(err)
+	located.Details.TemplateLine = sql.SourceLine(window, asOf, located.Details.Line, located.Details.Column)
+	return &located
 }
 
 // firstPlans plans the first two refreshes of a definition, as if both ran at asOf.
@@ -120,7 +131,7 @@ func checkColumns(ctx context.Context, target *executor.Target, spec *queries.Sp
 	}
 	recent, err := target.Describe(ctx, statement(spec, next.SQL.Field, sql))
 	if err != nil {
-		return nil, err
+		return nil, withTemplateLine(err, next.SQL, next.Window, now)
 	}
 	if _, _, err := refresh.Match(columns, recent, next.SQL.Field); err != nil || spec.Probe == nil {
 		return shape, err

@@ -10,33 +10,69 @@ import (
 	"tideline/internal/executor"
 	"tideline/internal/fault"
 	"tideline/internal/period"
+	"tideline/internal/plan"
+	"tideline/internal/refresh"
 	"tideline/internal/sqltext"
 	"tideline/internal/table"
 	"tideline/queries"
 )
 
-// Preview runs the backfill SQL of a spec from queries.CompileSQL for its first rows.
-func (q *Queries) Preview(ctx context.Context, c auth.Caller, spec *queries.Spec, start string) (_ api.Result, err error) {
-	now := q.Now().In(spec.Zone)
-	window := period.Range{Start: previewStart(start, spec, now), End: spec.Grain.Next(now)}
-	rows := &firstRows{limit: maxPreviewRows, style: spec.Style}
-	if rows.Meta.SQL, err = spec.Backfill.Render(window, now); err != nil {
-		return api.Result{}, err
+// Describe gives the columns of the backfill SQL of a spec from queries.CompileSQL, and scans nothing.
+func (q *Queries) Describe(ctx context.Context, c auth.Caller, spec *queries.Spec) (api.ResultMeta, error) {
+	target, meta, err := q.openBackfill(ctx, c, spec)
+	if err == nil {
+		target.Close()
 	}
-	var target *executor.Target
+	return meta, err
+}
+
+// openBackfill has the engine check the backfill SQL, and gives it as a backfill
+// would send it. Unless it fails, the caller must close the target.
+func (q *Queries) openBackfill(ctx context.Context, c auth.Caller, spec *queries.Spec) (target *executor.Target, meta api.ResultMeta, err error) {
 	if len(spec.Refs) > 0 {
-		target, rows.Meta.Sensitivity, err = q.openRefs(c, spec.Refs)
+		target, meta.Sensitivity, err = q.openRefs(c, spec.Refs)
 	} else {
 		target, err = q.Executor.Source(spec.Source, fault.InvalidDefinition)
 	}
 	if err != nil {
+		return nil, meta, err
+	}
+	now := q.Now().In(spec.Zone)
+	// Checked bare, so that errors speak of the user's text and not of what is put around it.
+	columns, err := describe(ctx, target, spec, spec.Backfill, period.Range{Start: spec.StartAt(now), End: spec.Grain.Next(now)}, now)
+	if err == nil {
+		meta.Columns = api.Columns(columns)
+		meta.SQL, err = backfillSQL(spec, columns, now)
+	}
+	if err != nil {
+		target.Close()
+		return nil, meta, err
+	}
+	return target, meta, nil
+}
+
+// backfillSQL does without the time column if the SQL, which is still being written, does not return it.
+func backfillSQL(spec *queries.Spec, columns []table.Column, now time.Time) (string, error) {
+	request := plan.Request{Kind: plan.Refresh, AsOf: now}
+	if shape, err := refresh.Bind(spec, columns); err == nil {
+		request.Axis = shape.Axis
+	}
+	backfill, err := plan.Make(spec, plan.Coverage{}, request)
+	if err != nil {
+		return "", err
+	}
+	return backfill.Render(backfill.Window)
+}
+
+// Preview runs the backfill SQL of a spec from queries.CompileSQL for its first rows.
+func (q *Queries) Preview(ctx context.Context, c auth.Caller, spec *queries.Spec) (api.Result, error) {
+	target, meta, err := q.openBackfill(ctx, c, spec)
+	if err != nil {
 		return api.Result{}, err
 	}
 	defer target.Close()
-	// Checked bare, so that errors speak of the user's text and not of the LIMIT around it.
-	if _, err := target.Describe(ctx, statement(spec, spec.Backfill.Field, rows.Meta.SQL)); err != nil {
-		return api.Result{}, err
-	}
+	rows := &firstRows{limit: maxPreviewRows, style: spec.Style}
+	rows.Meta = meta
 	limited := fmt.Sprintf("SELECT * FROM (%s\n) AS tideline LIMIT %d", sqltext.Trim(rows.Meta.SQL), maxPreviewRows+1)
 	err = sendForCaller(ctx, c, target, statement(spec, spec.Backfill.Field, limited), drainingSink{rows}, executor.Recorder{
 		Ended: func(a executor.Attempt) error {
@@ -48,15 +84,6 @@ func (q *Queries) Preview(ctx context.Context, c auth.Caller, spec *queries.Spec
 		return api.Result{}, err
 	}
 	return rows.Result, nil
-}
-
-// previewStart reads a start that may be half typed; one that is not valid is no bound.
-func previewStart(start string, spec *queries.Spec, now time.Time) time.Time {
-	if back, err := period.ParseDuration(start); err == nil {
-		return spec.Grain.Floor(back.Before(now))
-	}
-	at, _ := period.ParseTime(start, spec.Zone)
-	return spec.Grain.Floor(at)
 }
 
 // drainingSink lets a query finish past the rows that are wanted, so that the engine reports its cost.

@@ -43,6 +43,8 @@ type Sample struct {
 
 // driftLog gathers the differences that a merge finds.
 type driftLog struct {
+	sampled []time.Time // the period of each sample
+	spread  bool        // each sample is of another period
 	total   Drift
 	periods map[int64]*Change
 	// last saves flooring the times of neighbouring rows.
@@ -69,7 +71,7 @@ func (d *driftLog) add(r *run, scope rowScope, was, now *cache.Entry, diff diffe
 	if diff != substantial {
 		change.filled++
 	}
-	if !audit || len(d.total.Samples) == maxSamples {
+	if !audit || !d.makeRoomForSample(change.Period) {
 		return
 	}
 	sample := Sample{Kind: kind}
@@ -79,7 +81,26 @@ func (d *driftLog) add(r *run, scope rowScope, was, now *cache.Entry, diff diffe
 	if returned {
 		sample.Key, sample.Source = r.shape.keyText(now.Row), r.shape.sample(now)
 	}
-	d.total.Samples = append(d.total.Samples, sample)
+	d.total.Samples, d.sampled = append(d.total.Samples, sample), append(d.sampled, change.Period)
+}
+
+// makeRoomForSample spreads the samples over the periods: once the list is full,
+// a period that has no sample takes the place of another period's second one.
+func (d *driftLog) makeRoomForSample(period time.Time) bool {
+	if len(d.sampled) < maxSamples {
+		return true
+	}
+	if d.spread || slices.ContainsFunc(d.sampled, period.Equal) {
+		return false
+	}
+	for i, other := range slices.Backward(d.sampled) {
+		if slices.ContainsFunc(d.sampled[:i], other.Equal) {
+			d.total.Samples, d.sampled = slices.Delete(d.total.Samples, i, i+1), slices.Delete(d.sampled, i, i+1)
+			return true
+		}
+	}
+	d.spread = true
+	return false
 }
 
 func (s *Shape) sample(e *cache.Entry) json.RawMessage {

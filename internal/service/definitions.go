@@ -93,7 +93,16 @@ func (s *Service) Preview(ctx context.Context, c auth.Caller, def queries.Defini
 	if err != nil {
 		return api.Result{}, err
 	}
-	return s.queries.Preview(ctx, c, spec, def.Start)
+	return s.queries.Preview(ctx, c, spec)
+}
+
+// Describe is Preview without the rows. It scans nothing, so it also serves for a slow query.
+func (s *Service) Describe(ctx context.Context, c auth.Caller, def queries.Definition) (api.ResultMeta, error) {
+	spec, err := s.authorizeTrial(c, def, queries.CompileSQL)
+	if err != nil {
+		return api.ResultMeta{}, err
+	}
+	return s.queries.Describe(ctx, c, spec)
 }
 
 // Compare runs a definition's backfill and incremental SQL, and stores none of their rows.

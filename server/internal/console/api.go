@@ -220,5 +220,5 @@ func (v *visit) applyAgain(rebuild bool) error {
 }
 
 func errNotOwner(name string) error {
-	return fault.New(fault.Forbidden, "only the owner of %s, or an admin, may edit it", name)
+	return fault.New(fault.Forbidden, "only the owner of %s, or an admin, may edit it", name).WithRemedies(fault.Takeover)
 }

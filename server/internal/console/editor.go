@@ -2,7 +2,6 @@ package console
 
 import (
 	"cmp"
-	"fmt"
 	"net/url"
 	"reflect"
 	"slices"
@@ -27,14 +26,16 @@ type editorView struct {
 	Action  string // the button that was pressed
 	sources []choice
 
-	Columns    []api.Column // of the last preview
-	Preview    *grid
-	Previewed  api.ResultMeta
-	Comparison *costing.Comparison
-	Zone       *time.Location
-	RefSQL     string // the rendered SQL of an API on refs, which has no comparison
-	YAML       string
-	Done       string // the outcome of a remedy's button
+	Columns   []api.Column // of the last preview
+	Preview   *grid
+	Previewed api.ResultMeta
+	// StartUnused says that the preview could not apply the start that was typed.
+	StartUnused bool
+	Comparison  *costing.Comparison
+	Zone        *time.Location
+	RefSQL      string // the rendered SQL of an API on refs, which has no comparison
+	YAML        string
+	Done        string // the outcome of a remedy's button
 
 	Rebuild *rebuildChoice
 	Problem *problem
@@ -63,7 +64,7 @@ func (v *visit) editDefinition() error {
 		return errNotOwner(current.Name)
 	}
 	e := &editorView{Form: formOf(*current.Definition, current.Policy), Editing: current.Name, YAML: string(current.Definition.YAML())}
-	e.Form.Set("etag", etagOf(current, err))
+	e.Form.Set("etag", current.ETag)
 	e.Columns = current.Columns
 	if len(current.Definition.PrimaryKey) == 0 && len(e.Columns) > 0 {
 		e.Columns = e.Columns[1:] // the number that Tideline adds
@@ -132,12 +133,11 @@ func (v *visit) submitDefinition() error {
 
 // describe lists the columns of the backfill SQL, with no scan, and returns the SQL as it is sent.
 func (v *visit) describe(e *editorView, def queries.Definition) (sql string, err error) {
-	def.BackfillSQL = "SELECT * FROM (" + strings.TrimRight(def.BackfillSQL, "; \n") + "\n) AS described LIMIT 0"
-	described, err := v.service.Preview(v.r.Context(), v.caller, def)
+	described, err := v.service.Describe(v.r.Context(), v.caller, def)
 	if err == nil {
-		e.Columns = described.Meta.Columns
+		e.Columns = described.Columns
 	}
-	return described.Meta.SQL, err
+	return described.SQL, err
 }
 
 func (v *visit) preview(e *editorView, def queries.Definition) error {
@@ -151,6 +151,9 @@ func (v *visit) preview(e *editorView, def queries.Definition) error {
 		return err
 	}
 	e.Columns, e.Previewed = result.Meta.Columns, result.Meta
+	if spec, err := queries.CompileSQL(def); err == nil && strings.TrimSpace(def.Start) != "" {
+		e.StartUnused = spec.Definition.Start == "" || (!spec.Backfill.Windowed && spec.Definition.TimeColumn == "")
+	}
 	e.Preview, err = gridOf(result)
 	return err
 }
@@ -196,13 +199,13 @@ func (v *visit) checkUnchanged(e *editorView, name string) error {
 	case err != nil && !fault.Is(err, fault.NotFound): // Put says what is wrong
 	case e.Editing == "" && err == nil:
 		return fault.New(fault.BadRequest, "there is already an API named %s", name).WithField("name").WithHint("Choose another name, or edit that API.")
-	case etagOf(current, err) == e.Form.Get("etag"):
+	case current.ETag == e.Form.Get("etag"):
 	case err != nil:
 		e.Form.Del("etag")
 		return fault.New(fault.BadRequest, "%s was deleted after this form was opened, so nothing was published", name).
 			WithHint("Publish again to create it anew.")
 	default:
-		e.Form.Set("etag", etagOf(current, err))
+		e.Form.Set("etag", current.ETag)
 		return fault.New(fault.BadRequest, "%s was changed after this form was opened, or deleted and created again, so nothing was published", name).
 			WithHint("Its Settings page has the present definition. Publish again to replace that with yours.")
 	}
@@ -258,8 +261,9 @@ func (e *editorView) Control(name, label, help string) control {
 	if e.At == name {
 		// An engine's line counts within a field's SQL, which says nothing of the YAML around it.
 		if c.Problem = e.Problem; e.Problem.Details.Field == name {
-			if c.Problem.Excerpt = excerpt(c.Value, e.Problem.Details.Line); c.Problem.Excerpt != "" {
-				c.Line = e.Problem.Details.Line
+			line := cmp.Or(e.Problem.Details.TemplateLine, e.Problem.Details.Line)
+			if c.Problem.Excerpt = excerpt(c.Value, line); c.Problem.Excerpt != "" {
+				c.Line = line
 			}
 		}
 	}
@@ -325,11 +329,4 @@ func (e *editorView) keyColumns() []choice {
 		choices[at].Note = string(c.Type)
 	}
 	return choices
-}
-
-func etagOf(a api.API, err error) string {
-	if err != nil {
-		return ""
-	}
-	return cmp.Or(a.ETag, fmt.Sprint(a.CreatedAt.UnixNano(), "-", a.Revision))
 }

@@ -19,7 +19,7 @@ type rebuildChoice struct {
 
 func (v *visit) rebuildChoice(refusal *fault.Error, def queries.Definition) *rebuildChoice {
 	details := refusal.Details
-	c := &rebuildChoice{CanKeep: v.typed("action") != "keep" && !slices.Contains(details.Fields, "primary_key")}
+	c := &rebuildChoice{CanKeep: refusal.Offers(fault.KeepRows)}
 	if len(details.Fields) > 0 {
 		c.Why = "The rows mean something else with the new " + strings.Join(details.Fields, ", ") + "."
 	}
@@ -40,6 +40,8 @@ func (v *visit) rebuildChoice(refusal *fault.Error, def queries.Definition) *reb
 	c.Keeping = []string{"Keeping the rows runs no query. They stay as the old definition made them, and only the periods that later runs read follow the new one."}
 	if len(details.Extra) > 0 {
 		c.Keeping = append(c.Keeping, "In the old rows, "+strings.Join(details.Extra, ", ")+" will be NULL until a repair reads them again.")
+	} else if slices.Contains(details.Fields, "backfill_sql") {
+		c.Keeping = append(c.Keeping, "In the old rows, any new column will be NULL until a repair reads them again.")
 	}
 	if dropsRows {
 		c.Keeping = append(c.Keeping, "The rows from before "+start+" stay, but no run reads or verifies them again.")

@@ -95,11 +95,13 @@ func (v *visit) requestProblem(err *fault.Error, a *apiView) *problem {
 			p.offer("", v.changeAPI("Cancel that run", a, "/runs", "cancel", details.Run))
 		}
 	case fault.Forbidden:
-		if details.Field == "" && a != nil && edits(v.caller) && !a.Mine {
+		if err.Offers(fault.Takeover) && a != nil && edits(v.caller) {
 			p.offer("You can take it over, which makes you its owner and is logged.", v.changeAPI("Take it over", a, "/settings", "takeover", ""))
 		} else if details.Field == "" {
 			p.offer("", linkTo("Sign in with another token", v.loginURL()))
 		}
+	case fault.DefinitionChanged:
+		p.offer("Someone changed it a moment ago. Its Settings page has the present definition.")
 	case fault.HasDependents:
 		for _, name := range details.Dependents {
 			p.offer("", linkTo("Open "+name, apiPath(name)+"/settings"))

@@ -227,3 +227,41 @@ func TestALookbackIsOfferedOnlyWhereItCanBeSetAndWithItsCost(t *testing.T) {
 	admin.do("GET /console/apis/derived/lookback", "").want(t, http.StatusOK, `id="apply"`, "a refresh would cost about")
 	admin.do("GET /console/apis/plain/lookback", "").want(t, http.StatusOK, "Edit the SQL").lacks(t, `name="lookback"`)
 }
+
+func TestAPreviewShowsWhatWouldBePublished(t *testing.T) {
+	s := apptest.Start(t)
+	writeSales(s, time.Now().UTC())
+	admin := signIn(t, s, s.Token)
+	const plain = "action=preview&mode=full&backfill_sql=SELECT+day+FROM+sales&start=4d"
+	admin.do("POST /console/new", plain+"&time_column=day").want(t, http.StatusOK, "5 rows").lacks(t, "does not apply Start")
+	admin.do("POST /console/new", plain).want(t, http.StatusOK, "20 rows", "does not apply Start")
+	admin.do("POST /console/new", plain+"&time_column=renamed").want(t, http.StatusOK, "20 rows")
+
+	s.Publish("t", daily)
+	admin.do("POST /console/new", `action=render&mode=full&backfill_sql=SELECT+*+FROM+{{ref+"t"}}`).want(t, http.StatusOK, `SELECT * FROM "ref:t"`).lacks(t, "aria-invalid")
+}
+
+func TestEachAnswerToARebuildSaysWhatItWillDo(t *testing.T) {
+	s := apptest.Start(t)
+	writeSales(s, time.Now().UTC())
+	s.Publish("t", "primary_key: day\ntime_column: day\nlookback: 1d\nbackfill_sql: SELECT day, amount FROM sales")
+	admin := signIn(t, s, s.Token)
+	form := "action=publish&mode=derived&primary_key=day&time_column=day&lookback=1d&" + admin.do("GET /console/apis/t/edit", "").field(t, "etag")
+	edit := func(change string) answer {
+		return admin.do("POST /console/apis/t/edit", form+"&backfill_sql=SELECT+"+change).want(t, http.StatusConflict).lacks(t)
+	}
+	edit("day,+amount+FROM+sales&start=5d").want(t, http.StatusConflict, "will be deleted, since the backfill now starts there", `value="keep"`)
+	edit("day,+amount,+note+FROM+sales").want(t, http.StatusConflict, "will be NULL", `value="keep"`).lacks(t, "will be deleted")
+	edit("day+FROM+sales").want(t, http.StatusConflict, "cannot be kept").lacks(t, `value="keep"`)
+}
+
+func TestExamplesOfDriftComeFromEachPeriod(t *testing.T) {
+	s := apptest.Start(t)
+	s.WriteFile("s.csv", "n", "1")
+	s.Publish("t", "primary_key: id\ntime_column: day\nlookback: 1d\nbackfill_sql: SELECT range AS id, DATE '2025-01-01' + (range // 20)::INT AS day, n FROM range(100), s")
+	s.WriteFile("s.csv", "n", "2")
+	verified := signIn(t, s, s.Token).run(s, "POST /console/apis/t/runs", "action=verify").want(t, http.StatusOK, "10 of the 100 rows")
+	for day := 1; day <= 5; day++ {
+		verified.want(t, http.StatusOK, fmt.Sprintf(`"2025-01-0%d"`, day), fmt.Sprintf(">%d Jan 2025<", day))
+	}
+}
