@@ -1,0 +1,213 @@
+//go:build cgo
+
+package service_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"tideline/internal/api"
+	"tideline/internal/auth"
+	"tideline/internal/engine"
+	"tideline/internal/service"
+	"tideline/queries"
+)
+
+var (
+	concurrentSeed  = flag.Uint64("concurrent-seed", 1, "the seed of TestConcurrentEditsAndReads")
+	concurrentEdits = flag.Int("concurrent-edits", 60, "the edits that each of its editors makes")
+)
+
+// generations is a source that changes between any two queries: each gets the next number in place of 424242.
+type generations struct {
+	engine.Engine
+	last atomic.Int64
+}
+
+func (g *generations) Run(ctx context.Context, q engine.Query, sink engine.Sink) (engine.Stats, error) {
+	q.SQL = strings.ReplaceAll(q.SQL, "424242", fmt.Sprint(g.last.Add(1)))
+	return g.Engine.Run(ctx, q, sink)
+}
+
+const (
+	rowsOfAVersion = 30
+	kept           = "primary_key: id | snapshots: {every: load, keep: 3} | "
+)
+
+func generated(value string) string {
+	return fmt.Sprintf("%spolicy: full | backfill_sql: SELECT range AS id, 424242 AS generation, %s AS v FROM range(%d)", kept, value, rowsOfAVersion)
+}
+
+// variants are the definitions that each owner moves between. Only ana's sensitive ones produce the marked value.
+var variants = map[string]map[string][]string{
+	"ana": {
+		"a": {
+			"sensitivity: restricted | " + generated(markedSQL), "sensitivity: confidential | " + generated(markedSQL),
+			"sensitivity: restricted | " + generated("'calm'"), "access: public | " + generated("'calm'"), generated("'calm'"),
+			"access: public | " + generated("'still'"),
+			"sensitivity: restricted | " + generated("CAST("+markedSQL+" || range AS INTEGER)::VARCHAR"), // fails, quoting the value
+		},
+		"a_child": {
+			kept + `backfill_sql: SELECT * FROM {{ ref "a" }}`,
+			kept + `backfill_sql: SELECT id, max(generation) AS generation, max(v) AS v FROM {{ ref "a" "all" }} GROUP BY 1`,
+			kept + `backfill_sql: SELECT * FROM {{ ref "b" }}`,
+		},
+		"hush_child": {
+			`sensitivity: restricted | primary_key: id | backfill_sql: SELECT id, generation, ` + markedSQL + ` AS v FROM {{ ref "b" }}`,
+			`sensitivity: restricted | primary_key: v | backfill_sql: SELECT id, generation, ` + markedSQL + ` AS v FROM {{ ref "b" }}`, // fails
+		},
+	},
+	"ben": {
+		"b":       {generated("'calm'"), "on_child_failure: continue | " + generated("'calm'"), "access: public | " + generated("'still'")},
+		"b_child": {kept + `backfill_sql: SELECT * FROM {{ ref "a" }}`, kept + `backfill_sql: SELECT * FROM {{ ref "b" }}`},
+	},
+}
+
+var openNames = []string{"a", "a_child", "b", "b_child"}
+
+// actor is one caller with its own random choices. It reports what breaks an invariant.
+type actor struct {
+	*world
+	*rand.Rand
+	caller auth.Caller
+	// reads counts the whole reads, and sawMarked those with the marked value.
+	reads, sawMarked *atomic.Int64
+}
+
+func pick[T any](a actor, choices ...T) T { return choices[a.IntN(len(choices))] }
+
+// hear takes all that the service told the caller.
+func (a actor) hear(replies ...any) {
+	text := asJSON(replies...)
+	switch {
+	case strings.Contains(text, `"code":"internal"`) || strings.Contains(text, "storage_error"):
+		a.Errorf("%q met a fault of the server: %s", a.caller.Name, text)
+	case strings.Contains(text, marked) && a.caller.Name != "ana" && a.caller.Role != api.Admin:
+		a.Errorf("the marked value reached %q: %s", a.caller.Name, text)
+	}
+}
+
+func (a actor) edit() {
+	mine := variants[a.caller.Name]
+	name := pick(a, slices.Sorted(maps.Keys(mine))...)
+	switch n := a.IntN(20); {
+	case n < 9:
+		def, err := queries.Parse([]byte(strings.ReplaceAll(pick(a, mine[name]...), " | ", "\n")), name)
+		if err != nil {
+			a.Error(err)
+		}
+		a.hear(a.Put(a.Context(), a.caller, def, api.PutOptions{NoRun: a.IntN(2) == 0, Rebuild: pick(a, nil, new(true), new(true))}))
+	case n < 10:
+		a.hear(a.Delete(a.caller, name))
+	case n < 11:
+		a.hear(a.SetPaused(a.caller, name, a.IntN(2) == 0))
+	default:
+		run, err := a.StartRun(a.caller, name, api.RunRequest{Kind: pick(a, "refresh", "refresh", "rebuild", "verify", "repair")})
+		a.hear(run, err)
+		if shown, err := a.Get(a.caller, name); err == nil && shown.ActiveRun != nil && n < 13 {
+			a.hear(a.Cancel(a.Context(), a.caller, shown.ActiveRun.ID))
+		} else if err == nil && shown.ActiveRun != nil && n < 19 {
+			a.hear(a.WaitRun(a.Context(), a.caller, shown.ActiveRun.ID))
+		}
+	}
+}
+
+func (a actor) read() {
+	name := pick(a, openNames...)
+	switch a.IntN(12) {
+	case 0:
+		a.hear(a.List(a.caller, api.Filter{}))
+	case 1:
+		a.hear(a.ListRuns(a.caller, name, api.Page{Limit: 20}))
+	case 2:
+		a.hear(a.GetRun(a.caller, fmt.Sprintf("r%d-%d", 1+a.IntN(12), 1+a.IntN(8))))
+	case 3:
+		a.hear(a.TotalCost(a.caller, api.Dates{}))
+	case 4:
+		a.hear(a.export(a.caller, name+"?snapshot=all"))
+	case 5:
+		if a.IntN(8) == 0 { // it is slow
+			a.hear(a.SQL(a.Context(), a.caller, fmt.Sprintf(`SELECT DISTINCT v FROM {{ ref %q %s }}`, name, pick(a, "", `"all"`))))
+		}
+	case 6, 7:
+		if snapshots, err := a.Snapshots(boss, name); err == nil && len(snapshots) > 0 {
+			a.readVersion(fmt.Sprintf("%s?snapshot=%d&", name, pick(a, snapshots...).ID))
+		}
+	default:
+		a.readVersion(name + "?")
+	}
+}
+
+func (a actor) readVersion(request string) {
+	text := a.export(a.caller, request+"select=generation,v")
+	a.hear(text)
+	if !strings.Contains(text, ",") {
+		return // the code of a refusal
+	}
+	a.reads.Add(1)
+	if strings.Contains(text, marked) {
+		a.sawMarked.Add(1)
+	}
+	if rows := strings.Fields(text); len(rows) != rowsOfAVersion || len(slices.Compact(rows)) != 1 {
+		a.Errorf("a read of %s is not of one version: %s", request, text)
+	}
+}
+
+// Whatever editors do meanwhile, each read is of one version, and the marked value
+// reaches nobody who may not read it.
+func TestConcurrentEditsAndReads(t *testing.T) {
+	w := onDuckDB(t, func(c *service.Config) {
+		c.Sources = map[string]service.Source{"default": {Engine: &generations{Engine: c.Sources["default"].Engine}}}
+		c.KeepVersions = time.Millisecond // so that versions are freed under the readers
+	})
+	w.putAs(ben, "b", variants["ben"]["b"][0])
+	for _, name := range []string{"a", "a_child", "hush_child"} {
+		w.putAs(ana, name, variants["ana"][name][0])
+	}
+	w.refresh("a", "")
+	w.refresh("b", "")
+
+	var reads, sawMarked atomic.Int64
+	streams := uint64(0)
+	as := func(c auth.Caller) actor {
+		streams++
+		return actor{world: w, Rand: rand.New(rand.NewPCG(*concurrentSeed, streams)), caller: c, reads: &reads, sawMarked: &sawMarked}
+	}
+	as(ana).readVersion("a?")
+	var editors, readers sync.WaitGroup
+	for _, c := range []auth.Caller{ana, ana, ben} {
+		a := as(c)
+		editors.Go(func() {
+			for range *concurrentEdits {
+				a.edit()
+				a.read()
+			}
+		})
+	}
+	var done atomic.Bool
+	for _, c := range []auth.Caller{nobody, ben, {Name: "rex", Role: api.Reader, APIs: []string{"b"}}, boss} {
+		a := as(c)
+		readers.Go(func() {
+			for !done.Load() && !t.Failed() {
+				a.read()
+				time.Sleep(2 * time.Millisecond)
+			}
+		})
+	}
+	editors.Wait()
+	done.Store(true)
+	readers.Wait()
+	t.Logf("%d whole reads, %d of them by right of the marked value", reads.Load(), sawMarked.Load())
+	if sawMarked.Load() == 0 || reads.Load() == sawMarked.Load() {
+		t.Error("the reads did not meet both kinds of rows")
+	}
+}
