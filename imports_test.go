@@ -46,10 +46,43 @@ var soleImporters = map[string]string{
 	"github.com/spf13/cobra":      "internal/cli",
 }
 
-var (
-	purePackages = []string{"internal/plan", "internal/period", "internal/display", "costing", "queries"}
-	clockReading = regexp.MustCompile(`\btime\.(Now|Since|Until|After|Sleep|Tick|NewTimer|NewTicker)\(`)
-)
+// rules are what some folders must not contain. A rule with no in is for the whole tree.
+var rules = []struct {
+	in, except               []string
+	pattern, example, remedy string
+}{{
+	in:      []string{"internal/plan", "internal/period", "costing", "queries", "internal/auth"},
+	pattern: `\btime\.(Now|Since|Until|After|Sleep|Tick|NewTimer|NewTicker)\(`, example: "time.Now()",
+	remedy: "take the time as an argument",
+}, {
+	except:  []string{"internal/auth", "internal/cli"}, // which only describes tokens
+	pattern: `\.Role [=!]= api\.`, example: "c.Role == api.Admin",
+	remedy: "ask auth.Authorize",
+}, {
+	in:      []string{"internal/service"},
+	pattern: `"sync(/atomic)?"|\bgo (func|s\.)`, example: `"sync"`,
+	remedy: "the service holds no state: put it in the package that does the work",
+}, {
+	except:  []string{"internal/executor", "internal/engine", "fixtures", "bench"},
+	pattern: `(?i:engine)\.(Run|Describe|Estimate)\(|duckdb\.OverTables\(`, example: "src.Engine.Run(ctx",
+	remedy: "send the query through the executor",
+}, {
+	except:  []string{"queries", "internal/plan"},
+	pattern: `\bqueries\.(Merge|ReplaceWindow|Full|Append)\b|Policy [=!]= "\w`, example: "spec.Policy == queries.Full",
+	remedy: "ask a method of queries.Policy, or plan.Actions",
+}, {
+	in:      []string{"internal/api", "internal/client", "internal/cli", "internal/display"},
+	pattern: `"tideline/internal/(service|register|adhoc|runner|ledger|catalog|executor|refresh)"`, example: `"tideline/internal/service"`,
+	remedy: "use the types of internal/api",
+}, {
+	in:      []string{"server"},
+	pattern: `"tideline/internal/(register|adhoc|runner|ledger|catalog|executor|refresh|plan)"`, example: `"tideline/internal/catalog"`,
+	remedy: "go through the service, which checks rights",
+}, {
+	except:  []string{"internal/engine"}, // which has only the engines' own words to go by
+	pattern: `strings\.(Contains|HasPrefix|HasSuffix)\([\w.()]*\.(Message|Hint|Error\(\))`, example: "strings.Contains(err.Error(), ",
+	remedy: "put what a program needs in the error's code or details",
+}}
 
 func within(path, folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") }
 
@@ -115,10 +148,20 @@ func TestImportsRunOneWay(t *testing.T) {
 	})
 }
 
-func TestPurePackagesReadNoClock(t *testing.T) {
-	eachSource(t, func(file, pkg string, text []byte) {
-		if call := clockReading.Find(text); call != nil && slices.Contains(purePackages, pkg) {
-			t.Errorf("%s calls %s); take the time as an argument", file, call)
+func TestEachPackageKeepsToItsJob(t *testing.T) {
+	for _, r := range rules {
+		pattern := regexp.MustCompile(r.pattern)
+		if !pattern.MatchString(r.example) {
+			t.Errorf("%s does not find %s", r.pattern, r.example)
 		}
-	})
+		eachSource(t, func(file, pkg string, text []byte) {
+			holds := func(folder string) bool { return within(pkg, folder) }
+			if (r.in != nil && !slices.ContainsFunc(r.in, holds)) || slices.ContainsFunc(r.except, holds) {
+				return
+			}
+			if found := pattern.Find(text); found != nil {
+				t.Errorf("%s has %s; %s", file, found, r.remedy)
+			}
+		})
+	}
 }

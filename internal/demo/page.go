@@ -42,7 +42,7 @@ func (p page) apiHeading(s *queries.Spec) {
 		how = "computed from the cached rows of " + s.Refs[0].Name + ", at no cost to the warehouse"
 	case s.Probe != nil:
 		how = fmt.Sprintf("probes %s, and fetches each %s that changed", s.ProbeLookback, s.Grain)
-	case s.Policy == queries.Full:
+	case s.Policy.ReloadsAll():
 		how = "read whole"
 	}
 	if snapshots := s.Definition.Snapshots; snapshots != nil {

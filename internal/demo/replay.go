@@ -92,7 +92,7 @@ func (r *replay) play(ctx context.Context) error {
 	}
 	for _, e := range r.apis[1:] {
 		r.apiHeading(e.spec)
-		if e.spec.Policy == queries.Full {
+		if e.spec.Policy.ReloadsAll() {
 			r.fullRuns(e.runs)
 			continue
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"tideline/internal/api"
+	"tideline/internal/auth"
 	"tideline/internal/display"
 	"tideline/internal/display/health"
 	"tideline/internal/fault"
@@ -25,7 +26,7 @@ type apiView struct {
 }
 
 func (v *visit) view(shown api.API) *apiView {
-	a := &apiView{API: shown, Zone: time.UTC, Mine: v.caller.Role == api.Admin || (edits(v.caller) && shown.Owner == v.caller.Name)}
+	a := &apiView{API: shown, Zone: time.UTC, Mine: auth.Allowed(v.caller, auth.Operate, &auth.Resource{Owner: shown.Owner})}
 	if shown.Definition != nil {
 		a.Zone = display.Zone(shown.Definition.Timezone)
 	}

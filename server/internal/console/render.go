@@ -13,7 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"tideline/internal/api"
 	"tideline/internal/auth"
 	"tideline/internal/display"
 	"tideline/internal/fault"
@@ -106,7 +105,7 @@ type page struct {
 // Edits reports whether the caller may see definitions, runs and costs.
 func (p page) Edits() bool { return edits(p.Caller) }
 
-func edits(c auth.Caller) bool { return c.Role == api.Editor || c.Role == api.Admin }
+func edits(c auth.Caller) bool { return auth.Allowed(c, auth.Author, nil) }
 
 func (v *visit) render(name string, p page) error {
 	p.Name, p.Caller, p.Typed = name, v.caller, v.r.PostForm
