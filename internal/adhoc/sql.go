@@ -89,7 +89,7 @@ func (q *Queries) SQL(ctx context.Context, c auth.Caller, text string) (api.Resu
 		return api.Result{}, err
 	}
 	defer target.Close()
-	rows := &firstRows{limit: maxSQLRows}
+	rows := &firstRows{limit: maxSQLRows, style: target.Style}
 	rows.Meta.Sensitivity = level
 	err = sendForCaller(ctx, c, target, executor.Statement{Field: "sql", Query: engine.Query{SQL: sql, Zone: time.UTC}}, rows, executor.Recorder{})
 	if errors.Is(err, errTooManyRows) {

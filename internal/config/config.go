@@ -41,6 +41,7 @@ type Config struct {
 	// A size or count of 0 leaves the choice to the part that uses it.
 	Memory                           Size // of the server with its DuckDB processes
 	ChunkCache, MinFree, LocalMemory Size
+	ColumnarCache                    Size
 	ReplyMemory                      Size
 	MaxConnections                   int
 	KeepRuns                         int
@@ -100,6 +101,7 @@ func (c *Config) ServeFlags(f *pflag.FlagSet) {
 	f.Var(&c.ReplyMemory, "reply-memory", "memory for all replies in flight (default 128MiB)")
 	f.Var(&c.MinFree, "min-free", "disk space that a run must leave free (default 256MiB)")
 	f.Var(&c.LocalMemory, "local-memory", "memory for each query over cached APIs, by ref or /v1/sql (default 384MiB)")
+	f.Var(&c.ColumnarCache, "columnar-cache", "disk space for the columnar copies that SQL over cached APIs reads (default 8GiB)")
 	f.IntVar(&c.KeepRuns, "keep-runs", c.KeepRuns, "how many `runs` of each API the history keeps (default 1000)")
 	f.DurationVar(&c.KeepVersions, "keep-versions", c.KeepVersions, "how long a superseded version stays for cursors, before its space is freed")
 	f.BoolVar(&c.AcceptDataLoss, "accept-data-loss", c.AcceptDataLoss, "if the data folder is damaged, go on with what can still be read")

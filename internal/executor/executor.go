@@ -18,6 +18,7 @@ import (
 	"tideline/internal/engine/duckdb"
 	"tideline/internal/fault"
 	"tideline/internal/read"
+	"tideline/internal/table"
 	"tideline/templates"
 )
 
@@ -111,6 +112,7 @@ func (e *Executor) Tables(tables []engine.Table) (*Target, error) {
 		return nil, err
 	}
 	return &Target{
+		Style:    table.Style{Hex: slices.ContainsFunc(tables, func(t engine.Table) bool { return t.Hex })},
 		executor: e, engine: local, runs: e.chains, callers: e.callers,
 		describeTimeout: e.config.SQLTimeout, close: func() { _ = local.Close() },
 	}, nil

@@ -14,6 +14,8 @@ import (
 // Target is an engine to send queries to. The caller must Close it.
 type Target struct {
 	Weights costing.Weights
+	// Style is how to write the values of a query over tables: binary as hex, if any of them does.
+	Style table.Style
 
 	executor        *Executor
 	engine          engine.Engine

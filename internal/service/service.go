@@ -18,6 +18,7 @@ import (
 	"tideline/internal/executor"
 	"tideline/internal/ledger"
 	"tideline/internal/notify"
+	"tideline/internal/read"
 	"tideline/internal/register"
 	"tideline/internal/runner"
 )
@@ -39,6 +40,7 @@ type Config struct {
 	Logger          *slog.Logger
 	ChunkCacheBytes int64
 	MinFreeBytes    int64
+	ColumnarBytes   int64         // of disk, for the columnar copies of APIs; 8 GiB
 	KeepRuns        int           // of each API's history; 1,000
 	KeepVersions    time.Duration // after they are superseded, for cursors; 15 minutes
 	RetryDelay      time.Duration // before a first retry, and doubled for each; 1 second
@@ -56,6 +58,7 @@ func (c *Config) fillDefaults() {
 	if c.Now == nil {
 		c.Now = time.Now
 	}
+	c.ColumnarBytes = cmp.Or(c.ColumnarBytes, 8<<30)
 	c.KeepRuns = cmp.Or(max(c.KeepRuns, 0), 1000)
 	c.KeepVersions = cmp.Or(max(c.KeepVersions, 0), 15*time.Minute)
 	c.RetryDelay = cmp.Or(max(c.RetryDelay, 0), time.Second)
@@ -70,6 +73,7 @@ type Service struct {
 	collector *catalog.Collector
 	tokens    *auth.Tokens
 	executor  *executor.Executor
+	copies    *duckdb.Copies
 	ledger    *ledger.Ledger
 	notifier  *notify.Notifier
 	workers   *runner.Workers
@@ -90,6 +94,8 @@ func Open(config Config) (*Service, error) {
 	s := &Service{store: store, workers: runner.NewWorkers()}
 	// Cut to milliseconds, so that a time that was shown can be given back.
 	s.now = func() time.Time { return config.Now().UTC().Truncate(time.Millisecond) }
+	s.copies = duckdb.NewCopies(config.Local, config.ColumnarBytes, config.Logger)
+	config.Local.Copies = s.copies
 	if err := s.assemble(config); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -109,6 +115,11 @@ func (s *Service) assemble(config Config) (err error) {
 	s.collector = catalog.NewCollector(s.catalog, config.KeepVersions, log)
 	s.notifier = notify.New(config.Webhook, config.RetryDelay, log)
 	s.catalog.Subscribe(s.notifier.Hear)
+	s.catalog.Subscribe(func(e catalog.Event) {
+		if e.After == nil {
+			s.copies.Forget(read.SeriesPrefix(e.Before.Table))
+		}
+	})
 	s.executor = executor.New(executor.Config{
 		Sources: config.Sources, Local: config.Local, LocalQueries: config.LocalQueries, RetryDelay: config.RetryDelay, SQLTimeout: config.SQLTimeout,
 	})
@@ -148,5 +159,6 @@ func (s *Service) Interrupt() { s.workers.Stop() }
 func (s *Service) Close() error {
 	s.workers.Stop()
 	s.workers.Wait()
+	s.copies.Close()
 	return s.store.Close()
 }

@@ -5,8 +5,8 @@
 // DuckDB cannot hold itself to a limit of memory or time, so every query runs in
 // a worker: a child process of the same binary, which the operating system caps
 // and the server can kill. Any program that imports this package can be its own
-// worker. The server's side is engine.go, call.go, process.go, spill.go and
-// copies.go. The worker's side begins in worker.go.
+// worker. The server's side is engine.go, call.go, process.go, spill.go,
+// copies.go and copy_fill.go. The worker's side begins in worker.go.
 package duckdb
 
 // DefaultMemoryLimit is what one query may use unless Config says otherwise.

@@ -3,11 +3,11 @@
 package duckdb
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
-	"io"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,7 +40,9 @@ type Copies struct {
 	copies []*tableCopy
 	large  map[string]bool      // the series with no row count that have turned out large
 	failed map[string]time.Time // when a series last could not be copied
-	sweep  *time.Timer
+	// forgotten has the recent prefixes given to Forget, since a query that is under way may still ask for a copy.
+	forgotten map[string]time.Time
+	sweep     *time.Timer
 }
 
 type tableCopy struct {
@@ -69,9 +71,12 @@ const (
 	maxLargeSeries   = 10_000
 )
 
-// NewCopies keeps copies of at most maxBytes in all. Close it before the store that the versions are in.
+// NewCopies keeps copies of at most maxBytes in all, in c.TempDir, which must be absolute.
+// Close it before the store that the versions are in.
 func NewCopies(c Config, maxBytes int64, log *slog.Logger) *Copies {
-	cs := &Copies{config: c, maxBytes: maxBytes, log: log, large: map[string]bool{}, failed: map[string]time.Time{}}
+	c.TempDir = cmp.Or(c.TempDir, os.TempDir())
+	cs := &Copies{config: c, maxBytes: maxBytes, log: log, large: map[string]bool{},
+		failed: map[string]time.Time{}, forgotten: map[string]time.Time{}}
 	cs.ctx, cs.cancel = context.WithCancel(context.Background())
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
@@ -81,9 +86,6 @@ func NewCopies(c Config, maxBytes int64, log *slog.Logger) *Copies {
 
 // Close stops the writes and drops every copy.
 func (cs *Copies) Close() {
-	if cs == nil {
-		return
-	}
 	cs.mu.Lock()
 	cs.cancel()
 	cs.sweep.Stop()
@@ -94,6 +96,9 @@ func (cs *Copies) Close() {
 
 // Forget drops the copies whose series begins with prefix, as when their API is deleted.
 func (cs *Copies) Forget(prefix string) {
+	cs.mu.Lock()
+	cs.forgotten[prefix] = time.Now()
+	cs.mu.Unlock()
 	cs.dropWhere(func(c *tableCopy) bool { return strings.HasPrefix(c.version.Series(), prefix) })
 }
 
@@ -116,6 +121,11 @@ func (cs *Copies) wanted(t engine.Table) bool {
 		return false
 	}
 	series := t.Version.Series()
+	for prefix := range cs.forgotten {
+		if strings.HasPrefix(series, prefix) {
+			return false
+		}
+	}
 	rows, counted := t.Version.RowCount()
 	return (cs.large[series] || (counted && rows >= minCopyRows)) && time.Since(cs.failed[series]) > retryCopyAfter
 }
@@ -223,100 +233,6 @@ func (cs *Copies) find(t engine.Table) (_ *tableCopy, isOwn bool) {
 	return c, true
 }
 
-// write fills the copy from base and the difference, or failing that from all the rows. It releases base.
-func (cs *Copies) write(c, base *tableCopy, inPlace bool) error {
-	began := time.Now()
-	if base != nil {
-		changes, err := cs.update(c, base, inPlace)
-		if cs.release(base); err == nil {
-			cs.log.Debug("updated a columnar copy", "changes", changes, "in_place", inPlace, "took", time.Since(began))
-			return nil
-		}
-		cs.log.Debug("a columnar copy will be built again", "reason", err)
-		_ = os.Remove(c.path)
-	}
-	cs.building.Lock()
-	defer cs.building.Unlock()
-	err := cs.run(opCreateCopy, c, c.version.Rows)
-	if err == nil {
-		cs.log.Debug("built a columnar copy", "took", time.Since(began))
-	}
-	return err
-}
-
-var (
-	errManyChanges = errors.New("more than half of the rows have changed")
-	errInexactKey  = errors.New("DuckDB may take two of its keys for one")
-	errNoRoom      = errors.New("it does not fit in columnar_cache, or above min_free")
-)
-
-func (cs *Copies) update(c, base *tableCopy, inPlace bool) (changes int64, err error) {
-	for _, at := range c.version.Key() {
-		// For DuckDB, 1 month is 30 days.
-		if t := c.columns[at].Type; t.Holds(table.Interval) || t.Holds(table.TimeTZ) {
-			return 0, errInexactKey
-		}
-	}
-	cs.updating.Lock()
-	defer cs.updating.Unlock()
-	if needed := diskUsage(base.path); cs.disk().room() < needed {
-		return 0, errNoRoom
-	}
-	move := copyFile
-	if inPlace {
-		move = os.Rename
-	}
-	if err := move(base.path, c.path); err != nil {
-		return 0, err
-	}
-	rows, counted := c.version.RowCount()
-	var change table.Row
-	err = cs.run(opUpdateCopy, c, func(ctx context.Context, yield func(table.Row) error) error {
-		return c.version.Changes(ctx, base.version, func(row table.Row, deleted bool) error {
-			if changes++; counted && changes > rows/2 {
-				return errManyChanges
-			}
-			change = append(change[:0].Append(table.AppendBool(make(table.Value, 0, 1), deleted)), row...)
-			return yield(change)
-		})
-	})
-	return changes, err
-}
-
-func (cs *Copies) disk() reserve { return reserve{cs.config.TempDir, cs.config.MinFree} }
-
-func copyFile(from, to string) error {
-	source, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(target, source)
-	return errors.Join(err, target.Close())
-}
-
-// run has a worker write the rows to the copy, and stops it if the file outgrows the bound.
-func (cs *Copies) run(op operation, c *tableCopy, rows func(context.Context, func(table.Row) error) error) error {
-	const measureEvery = 1 << 16
-	info := tableInfo{Columns: c.columns, Key: c.version.Key(), Copy: c.path}
-	write := call{config: cs.config, request: request{Op: op, Tables: []tableInfo{info}}}
-	write.rows = func(ctx context.Context, _ int, yield func(table.Row) error) error {
-		count := 0
-		return rows(ctx, func(row table.Row) error {
-			if count++; count%measureEvery == 0 && diskUsage(c.path) > cs.maxBytes {
-				return errNoRoom
-			}
-			return yield(row)
-		})
-	}
-	_, err := write.do(cs.ctx)
-	return err
-}
-
 // finish wakes the queries that wait for the copy, and makes room for it.
 func (cs *Copies) finish(c *tableCopy, err error) {
 	bytes := diskUsage(c.path)
@@ -336,7 +252,7 @@ func (cs *Copies) finish(c *tableCopy, err error) {
 	close(c.ready)
 }
 
-// release removes a user, and then the least recently used copies that are over the bound.
+// release removes a user.
 func (cs *Copies) release(c *tableCopy) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
@@ -344,15 +260,21 @@ func (cs *Copies) release(c *tableCopy) {
 	if c.dropped && c.users == 0 {
 		c.remove()
 	}
+	cs.evict()
+}
+
+// evict drops the least recently used copies while they exceed the bound, or the
+// share of the disk that a spill may have. cs.mu is held.
+func (cs *Copies) evict() {
 	for {
 		var total int64
 		var oldest *tableCopy
-		for _, other := range cs.copies {
-			if total += other.bytes; other.users == 0 && (oldest == nil || other.lastUsed.Before(oldest.lastUsed)) {
-				oldest = other
+		for _, c := range cs.copies {
+			if total += c.bytes; c.users == 0 && (oldest == nil || c.lastUsed.Before(oldest.lastUsed)) {
+				oldest = c
 			}
 		}
-		if total <= cs.maxBytes || oldest == nil {
+		if oldest == nil || total <= min(cs.maxBytes, cs.disk().room()) {
 			return
 		}
 		cs.drop(oldest)
@@ -387,11 +309,10 @@ func (cs *Copies) sweepExpired() {
 			cs.drop(c)
 		}
 	}
-	for series, at := range cs.failed {
-		if time.Since(at) > retryCopyAfter {
-			delete(cs.failed, series)
-		}
-	}
+	cs.evict()
+	old := func(_ string, at time.Time) bool { return time.Since(at) > retryCopyAfter }
+	maps.DeleteFunc(cs.failed, old)
+	maps.DeleteFunc(cs.forgotten, old)
 	if cs.ctx.Err() == nil {
 		cs.sweep.Reset(spareLifetime)
 	}
