@@ -1,12 +1,15 @@
 package main
 
 import (
+	"context"
 	"crypto/rand"
 	"database/sql"
 	"fmt"
 	"net/url"
 	"path/filepath"
 	"strings"
+	"sync"
+	"time"
 )
 
 // Trino's driver is registered with database/sql by the engine that imports it.
@@ -46,8 +49,20 @@ func (b *bench) compareBackfills(engine, source, query string, drain func() floa
 
 func (b *bench) reportMemory(engine, source, query string, limit float64) {
 	s := b.serve(b.folder(), source)
+	// A worker may end with its query, so its memory is sampled along the way.
+	var workers float64
+	var sampling sync.WaitGroup
+	ctx, stop := context.WithCancel(b.ctx)
+	defer stop()
+	sampling.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+			workers = max(workers, s.childrenMemory())
+		}
+	})
 	s.backfill(apiName, definition(query, ""), 10*b.rows)
-	report("peak memory for a backfill of the large table from "+engine+", against the limit", mebibytes, samples{s.peakMemory()}, samples{limit}, atMost(1))
+	stop()
+	sampling.Wait()
+	report("peak memory for a backfill of the large table from "+engine+", against the limit", mebibytes, samples{s.peakMemory() + workers}, samples{limit}, atMost(1))
 }
 
 func measureDuckDB(b *bench) {

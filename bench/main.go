@@ -28,6 +28,10 @@ var measures = []measure{
 	{"store", measureStore},
 	{"merge", measureMerge},
 	{"duckdb", measureDuckDB},
+	{"duckdb-release", measureWorkerBackfill},
+	{"time-limit", measureTimeLimit},
+	{"following", measureFollowing},
+	{"children", measureChildren},
 	{"trino", measureTrino},
 	{"startup", measureStartup},
 	{"memory-duckdb", measureDuckDBMemory},
@@ -63,6 +67,7 @@ type bench struct {
 	datasette string
 	profiles  string
 	binary    string
+	release   string
 	cleanups  []func()
 }
 
@@ -86,6 +91,7 @@ func run() (status int) {
 	flag.StringVar(&b.datasette, "datasette", filepath.Join(cache, "tideline", "datasette"), "the `folder` that Datasette is installed in")
 	flag.StringVar(&b.profiles, "profile", "", "write CPU profiles to this `folder`, which slows Tideline's side")
 	flag.StringVar(&b.binary, "binary", "", "the absolute `path` of a tideline to serve with (default one built from this tree)")
+	flag.StringVar(&b.release, "release", "", "the absolute `path` of an earlier tideline to compare with")
 	flag.Parse()
 	if *quick {
 		b.scale = quickScale

@@ -50,6 +50,14 @@ func (b *bench) serve(data, source string, flags ...string) *server {
 	return s
 }
 
+// serveRelease is serve with the binary of --release.
+func (b *bench) serveRelease(data, source string, flags ...string) *server {
+	binary, profiles := b.binary, b.profiles
+	defer func() { b.binary, b.profiles = binary, profiles }()
+	b.binary, b.profiles = b.release, ""
+	return b.serve(data, source, flags...)
+}
+
 // call makes a request that must succeed.
 func (s *server) call(method, path, body string) []byte {
 	request := must(http.NewRequestWithContext(s.b.ctx, method, "http://"+s.address+path, strings.NewReader(body)))
