@@ -31,6 +31,7 @@ type Run struct {
 	Refresh     bool // it moved the coverage: it is not an audit
 	Backfill    bool // a backfill or a rebuild
 	Whole       bool // it read the whole backfill SQL
+	Idle        bool // it fetched nothing, as watch found no change
 	Fetched     Cost // its fetches that succeeded
 	Spent       Cost // all its queries
 	Weights     Weights
@@ -81,11 +82,20 @@ func (a Account) Record(r Run) (Account, Totals) {
 	} else {
 		a.Recent = keepLast(a.Recent, *a.Last, recentRefreshes)
 	}
+	added := Totals{Refreshes: 1}
+	if r.Idle {
+		added.IdleRefreshes = 1
+	}
 	// A refresh of unknown cost would otherwise count as one that saved everything.
 	if a.Baseline == nil || r.Fetched.Unknown {
-		return a, Totals{Refreshes: 1, UnknownRefreshes: 1}
+		added.UnknownRefreshes = 1
+		return a, added
 	}
-	return a, Totals{Refreshes: 1, FullRefreshCU: a.Baseline.CU, Money: r.Weights.money(0, a.Baseline.CU)}
+	added.FullRefreshCU, added.Money = a.Baseline.CU, r.Weights.money(0, a.Baseline.CU)
+	if r.Idle {
+		added.IdleSavedCU = a.Baseline.CU - r.Spent.CU
+	}
+	return a, added
 }
 
 // keepLast appends to a copy of list, and keeps its last n.

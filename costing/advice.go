@@ -50,6 +50,9 @@ type Advice struct {
 	UncertainChanges int64 `json:"uncertain_changes"` // their need is known only between bounds
 	SeesBeyond       bool  `json:"sees_beyond_current"`
 
+	// Watch is set if watch would be safer or cheaper than a lookback.
+	Watch *WatchAdvice `json:"watch,omitempty"`
+
 	Candidates []Candidate     `json:"candidates"` // shortest first
 	Auto       *AutoStatus     `json:"auto"`       // nil unless the lookback is auto
 	Warnings   []fault.Warning `json:"warnings"`

@@ -23,6 +23,7 @@ type Comparison struct {
 	Backfill   Trial           `json:"backfill"`
 	Lookbacks  []Trial         `json:"lookbacks"` // the definition's own, then those asked for
 	Projection *Projection     `json:"projection"`
+	Watch      *Watchability   `json:"watch,omitempty"`
 	Warnings   []fault.Warning `json:"warnings"`
 }
 

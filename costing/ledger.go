@@ -13,6 +13,7 @@ type Use string
 const (
 	ForRefresh Use = "refresh" // a fetch of a backfill, a rebuild or an incremental run
 	ForProbe   Use = "probe"
+	ForWatch   Use = "watch" // a query of metadata
 	ForAudit   Use = "audit" // a fetch of a verify or a repair
 	ForCompare Use = "compare"
 )
@@ -50,6 +51,8 @@ func (e Entry) Totals() Totals {
 		t.FailedCU = e.Cost.CU
 	case e.Purpose == ForProbe:
 		t.ProbeCU = e.Cost.CU
+	case e.Purpose == ForWatch:
+		t.WatchCU = e.Cost.CU
 	case e.Purpose == ForAudit:
 		t.AuditCU = e.Cost.CU
 	}
@@ -76,6 +79,7 @@ type Totals struct {
 
 	// Parts of SpentCU. What they leave is the fetches of refreshes.
 	ProbeCU  float64 `json:"probe_cu"`
+	WatchCU  float64 `json:"watch_cu"`
 	AuditCU  float64 `json:"audit_cu"`
 	FailedCU float64 `json:"failed_cu"`
 
@@ -89,6 +93,10 @@ type Totals struct {
 	Refreshes      int64 `json:"refreshes"`
 	// UnknownRefreshes are left out of FullRefreshCU, as they or the baseline had no figures.
 	UnknownRefreshes int64 `json:"unknown_refreshes"`
+	// IdleRefreshes are the refreshes under watch that fetched nothing. IdleSavedCU is their
+	// part of SavedCU, which grows with the schedule and not with any work that was avoided.
+	IdleRefreshes int64   `json:"idle_refreshes"`
+	IdleSavedCU   float64 `json:"idle_saved_cu"`
 
 	Money []Money `json:"money"` // one for each currency; sources with no price are left out
 }
@@ -101,6 +109,7 @@ func (t Totals) Add(u Totals) Totals {
 	t.SavedCU = t.FullRefreshCU - t.SpentCU
 	t.Saving = saving(t.SpentCU, t.FullRefreshCU)
 	t.ProbeCU += u.ProbeCU
+	t.WatchCU += u.WatchCU
 	t.AuditCU += u.AuditCU
 	t.FailedCU += u.FailedCU
 	t.Rows += u.Rows
@@ -110,6 +119,8 @@ func (t Totals) Add(u Totals) Totals {
 	t.UnknownQueries += u.UnknownQueries
 	t.Refreshes += u.Refreshes
 	t.UnknownRefreshes += u.UnknownRefreshes
+	t.IdleRefreshes += u.IdleRefreshes
+	t.IdleSavedCU += u.IdleSavedCU
 	t.Money = addMoney(t.Money, u.Money)
 	return t
 }

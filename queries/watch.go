@@ -81,3 +81,19 @@ func (q *SQL) Endless() bool { return q.endless }
 
 // revises reports whether a refresh reads periods again, and matches their rows by key.
 func (p Policy) revises() bool { return p == Merge || p == ReplaceWindow }
+
+// Watched gives the definition as it would be with watch, less the fields that watch replaces.
+func (s *Spec) Watched() (*Spec, error) {
+	d := s.Definition
+	if d.Watch {
+		return s, nil
+	}
+	d.Watch, d.ProbeSQL, d.ProbeLookback = true, "", ""
+	if s.Auto != nil {
+		d.Lookback, d.MinLookback, d.MaxLookback, d.AuditShare = "", "", "", nil
+	}
+	if s.Incremental != nil && !s.Incremental.Windowed {
+		d.IncrementalSQL = ""
+	}
+	return Compile(d)
+}

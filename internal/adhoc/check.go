@@ -20,6 +20,8 @@ import (
 type Checked struct {
 	Returned []table.Column
 	Warnings []fault.Warning
+	// Probes is the state of the source, if the definition turns watch on.
+	Probes *plan.Probes
 }
 
 // CheckOnSource checks a definition without refs. It scans nothing.
@@ -33,7 +35,12 @@ func (q *Queries) CheckOnSource(ctx context.Context, spec *queries.Spec) (Checke
 	if err != nil {
 		return Checked{}, err
 	}
-	return Checked{Returned: shape.Returned(), Warnings: q.pruningWarnings(ctx, target, spec, shape)}, nil
+	warnings, err := q.checkWatch(ctx, spec, shape.Returned())
+	if err != nil {
+		return Checked{}, err
+	}
+	return Checked{Returned: shape.Returned(), Warnings: append(warnings, q.pruningWarnings(ctx, target, spec, shape)...),
+		Probes: q.startWatching(ctx, target, spec)}, nil
 }
 
 // CheckOnRefs checks a definition with refs against the columns of its parents in view.

@@ -45,6 +45,7 @@ func (q *Queries) Compare(ctx context.Context, spec *queries.Spec, options api.C
 	if err := c.compare(ctx); err != nil {
 		return costing.Comparison{}, err
 	}
+	c.result.Watch = new(q.watchability(ctx, c.target, spec, c.shape.Axis, c.asOf, true))
 	return c.result.Judge(c.target.Weights, ledger.RefreshesPerMonth(spec, q.Now())), nil
 }
 
@@ -99,10 +100,10 @@ func lookbacksToTry(spec *queries.Spec, asked []string) ([]period.Duration, erro
 	return lookbacks, nil
 }
 
-// withoutProbe is the definition as it would be without its probe.
+// withoutProbe is the definition as it would be without its probe or watch.
 func withoutProbe(spec *queries.Spec) *queries.Spec {
 	plain := *spec
-	plain.Probe = nil
+	plain.Probe, plain.Definition.Watch = nil, false
 	return &plain
 }
 

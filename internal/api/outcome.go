@@ -28,11 +28,12 @@ type Purpose string
 const (
 	Fetch Purpose = "fetch"
 	Probe Purpose = "probe"
+	Watch Purpose = "watch" // asks about its metadata
 )
 
 // Progress is how far a run has got.
 type Progress struct {
-	Phase      string `json:"phase"` // probe, fetch or store
+	Phase      string `json:"phase"` // probe, watch, fetch or store
 	PiecesDone int    `json:"pieces_done"`
 	Pieces     int    `json:"pieces"`
 	Rows       int64  `json:"rows"`

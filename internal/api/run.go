@@ -61,11 +61,23 @@ type Run struct {
 	Drift     *Drift          `json:"drift,omitempty"`
 	Warnings  []fault.Warning `json:"warnings"`
 	Error     *fault.Error    `json:"error"`
+	// Inputs are the tables that watch looked at. Idle says that it found nothing to fetch.
+	Inputs  []Input `json:"inputs"`
+	Idle    bool    `json:"idle"`
+	WatchCU float64 `json:"watch_cu"` // the part of Cost that went on metadata
 	// Progress is set while the run is going.
 	Progress  *Progress  `json:"progress,omitempty"`
 	CreatedAt time.Time  `json:"created_at"`
 	StartedAt *time.Time `json:"started_at"`
 	EndedAt   *time.Time `json:"ended_at"`
+}
+
+// Input is a table that a run looked at, with the periods that it made due.
+type Input struct {
+	Table   string         `json:"table"` // empty for a cause that lies in no one table
+	State   string         `json:"state"` // unchanged, changed, ignored or unwatched
+	Periods []period.Range `json:"periods"`
+	Reason  string         `json:"reason"`
 }
 
 // Query is one attempt at one statement.
@@ -98,4 +110,6 @@ type Reading struct {
 	AsOf  time.Time    `json:"as_of"`
 	Kind  Kind         `json:"kind"`
 	Run   string       `json:"run"`
+	// Tables are those whose changes made watch read the range.
+	Tables []string `json:"tables,omitempty"`
 }

@@ -35,6 +35,11 @@ type Run struct {
 	StartedAt *time.Time      `json:"started_at"`
 	EndedAt   *time.Time      `json:"ended_at"`
 
+	// These are set under watch.
+	Inputs  []plan.Input `json:"inputs,omitempty"`
+	Idle    bool         `json:"idle,omitempty"`
+	WatchCU float64      `json:"watch_cu,omitempty"`
+
 	Queries  []Query           `json:"-"` // have records of their own
 	Progress *refresh.Progress `json:"-"` // is not stored
 }

@@ -36,6 +36,8 @@ type Look struct {
 	// AfterRead says that rows were read after Since was taken. The Watcher then
 	// also looks for changes that were made and undone in between.
 	AfterRead bool
+	// Brief asks only how the tables would be watched. The State is then good only for another brief look.
+	Brief bool
 	// Send runs each of the Watcher's queries, so that the caller can account for them.
 	Send func(ctx context.Context, q Query, sink Sink) error
 }

@@ -81,6 +81,17 @@ func (t *Target) ForComparison(ctx context.Context, spec *queries.Spec) (*Sessio
 	})
 }
 
+// Watcher tells what has changed in the engine's tables; nil if the engine cannot.
+func (t *Target) Watcher() engine.Watcher {
+	watcher, _ := t.engine.(engine.Watcher)
+	return watcher
+}
+
+// ForMetadata gives a session for queries that read no rows. Like Describe, it takes no slot.
+func (t *Target) ForMetadata() *Session {
+	return &Session{Target: t, limits: limits{timeout: t.describeTimeout, timeoutHint: "See whether the engine is overloaded."}, release: func() {}}
+}
+
 // ForCaller gives a session for a query that a caller waits for. The wait for a
 // slot and the query each have the server's SQL time limit.
 func (t *Target) ForCaller(ctx context.Context, caller string) (*Session, error) {

@@ -92,6 +92,8 @@ func (l *Ledger) EnterQuery(tx *catalog.Tx, run *catalog.Run, q catalog.Query) e
 	}.Priced(l.weights(rec))
 	if q.Purpose == refresh.Probe {
 		entry.Purpose = costing.ForProbe
+	} else if q.Purpose == refresh.Watch {
+		entry.Purpose = costing.ForWatch
 	} else if run.Kind.Audit() {
 		entry.Purpose = costing.ForAudit
 	}
@@ -128,13 +130,15 @@ func (l *Ledger) EnterRun(tx *catalog.Tx, o Outcome) error {
 		}
 		b.Account, added = b.Account.Record(costing.Run{
 			ID: run.ID, Kind: string(run.Kind), AsOf: run.AsOf, Ended: *run.EndedAt,
-			Refresh: !run.Kind.Audit(), Backfill: run.Kind == plan.Backfill, Whole: o.Plan.Whole,
+			Refresh: !run.Kind.Audit(), Backfill: run.Kind == plan.Backfill, Whole: o.Plan.Whole, Idle: o.Result.Idle,
 			Fetched: o.Fetched, Spent: spent, Weights: l.weights(rec),
 		})
 	}
 	var saved float64
 	if added.Refreshes > added.UnknownRefreshes {
-		saved, run.Warnings = added.FullRefreshCU-spent.CU, append(run.Warnings, b.Account.NotCheaper()...)
+		if saved = added.FullRefreshCU - spent.CU; !o.Plan.Watch { // which reads what it must, however much
+			run.Warnings = append(run.Warnings, b.Account.NotCheaper()...)
+		}
 	}
 	if added.Refreshes > 0 {
 		if err := l.book(tx, rec, *run.EndedAt, added); err != nil {

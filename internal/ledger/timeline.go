@@ -24,10 +24,11 @@ type Timeline struct {
 
 // Reading is the last run that read a range.
 type Reading struct {
-	Range period.Range `json:"range"`
-	AsOf  time.Time    `json:"as_of"`
-	Kind  plan.Kind    `json:"kind"`
-	Run   string       `json:"run"`
+	Range  period.Range `json:"range"`
+	AsOf   time.Time    `json:"as_of"`
+	Kind   plan.Kind    `json:"kind"`
+	Run    string       `json:"run"`
+	Tables []string     `json:"tables,omitempty"` // whose changes made watch read it
 }
 
 // Timeline reads an API's timeline, which is empty before its first run.
@@ -46,7 +47,7 @@ func (l *Ledger) updateTimeline(tx *catalog.Tx, rec *catalog.Record, o Outcome) 
 		line = &Timeline{}
 	}
 	for _, r := range o.Result.Read {
-		line.read(Reading{Range: r, AsOf: o.Run.AsOf, Kind: o.Run.Kind, Run: o.Run.ID}, o.Plan.Replace)
+		line.read(Reading{Range: r, AsOf: o.Run.AsOf, Kind: o.Run.Kind, Run: o.Run.ID, Tables: o.tablesThatMadeDue(r)}, o.Plan.Replace)
 	}
 	if o.Plan.Whole && o.Plan.Replace {
 		line.Unplaced = 0
@@ -63,6 +64,16 @@ func (l *Ledger) updateTimeline(tx *catalog.Tx, rec *catalog.Record, o Outcome) 
 		rec.DriftRows += change.Rows()
 	}
 	return records.Put(tx.Store, timelineKey(rec.Table), line)
+}
+
+func (o Outcome) tablesThatMadeDue(r period.Range) (tables []string) {
+	for _, in := range o.Result.Inputs {
+		overlaps := slices.ContainsFunc(in.Periods, func(due period.Range) bool { return !due.Intersect(r).Empty() })
+		if overlaps && in.Table != "" && !o.Plan.FromScratch {
+			tables = append(tables, in.Table)
+		}
+	}
+	return tables
 }
 
 // read lays a reading over the older ones. It settles the drift in its range,

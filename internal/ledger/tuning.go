@@ -44,6 +44,8 @@ func whyNoAdvice(spec *queries.Spec) string {
 	switch {
 	case spec.Policy.ReloadsAll():
 		return "The policy full reads everything each time, and has no lookback."
+	case spec.Definition.Watch:
+		return "Watch finds changes of any age, so there is no lookback to tune. One is needed only for a table that cannot be watched."
 	case spec.Definition.TimeColumn == "":
 		return "Lateness cannot be measured without a time_column; add one to the definition."
 	}
@@ -158,6 +160,7 @@ func (l *Ledger) Advice(e *catalog.Entry, target float64) (costing.Advice, error
 		return costing.Advice{}, err
 	}
 	advice := t.Evidence.Advise(l.setting(&e.Record, spec), target)
+	advice.Watch = t.Evidence.AdviseWatch(l.setting(&e.Record, spec))
 	if spec.Auto != nil {
 		advice.Auto = t.Auto.Status(limits(spec))
 	}

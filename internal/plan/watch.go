@@ -203,3 +203,14 @@ func (p Plan) Widen() Plan {
 	}
 	return p
 }
+
+// Reach is the range that the plan reads from first to last, for showing. If it reads nothing, that is empty.
+func (p Plan) Reach() period.Range {
+	switch {
+	case !p.Watch:
+		return p.Window
+	case len(p.Ranges) == 0:
+		return period.Range{Start: p.Next.End, End: p.Next.End}
+	}
+	return p.Ranges[0].Span(p.Ranges[len(p.Ranges)-1])
+}

@@ -120,7 +120,8 @@ type Result struct {
 	Changes []Change
 	Drifted []Change // all the periods of Drift, which lists only so many
 	Read    []period.Range
-	Whole   bool // Read is all that a full refresh would read
+	// Narrowed is the plan as it was carried out, after a probe or watch.
+	Narrowed plan.Plan
 	// Inputs are the tables that watch looked at. Idle says that it found nothing to read.
 	Inputs   []plan.Input
 	Idle     bool
@@ -161,7 +162,7 @@ func Run(ctx context.Context, job Job) (*Result, error) {
 		return &Result{Rows: Counts{Read: r.tally.Read}, Warnings: r.Warnings, Inputs: r.Inputs}, err
 	}
 	r.Returned, r.Oldest = r.shape.Returned(), r.tally.Oldest.UTC()
-	r.Whole = r.Plan.Whole
+	r.Narrowed = r.Plan
 	return r.Result, nil
 }
 

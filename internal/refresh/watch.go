@@ -33,14 +33,14 @@ func (o *observer) send(ctx context.Context, q engine.Query, sink engine.Sink) e
 	return err
 }
 
-func (o *observer) changes(ctx context.Context, since json.RawMessage, afterRead bool) (engine.Changes, error) {
+func (o *observer) changes(ctx context.Context, look engine.Look) (engine.Changes, error) {
 	job := o.job
 	if job.Watcher == nil {
 		return engine.Changes{State: json.RawMessage("{}"), Tables: []engine.TableChange{
 			{Table: job.Spec.Source, Method: engine.NotWatched, Reason: "this source does not say what has changed"}}}, nil
 	}
 	all, elsewhere := job.Plan.WatchedWindows()
-	look := engine.Look{Zone: job.Spec.Zone, Since: since, Ignored: job.Spec.IgnoresTable, AfterRead: afterRead, Send: o.send}
+	look.Zone, look.Ignored, look.Send = job.Spec.Zone, job.Spec.IgnoresTable, o.send
 	var errAll, errElsewhere error
 	look.SQL, errAll = job.Plan.RenderWatched(all)
 	look.Elsewhere, errElsewhere = job.Plan.RenderWatched(elsewhere)
@@ -71,11 +71,11 @@ func (o *observer) input(ctx context.Context, c engine.TableChange) plan.Input {
 }
 
 // Inspect looks at the tables of a job's SQL, and reads none of their rows.
-// since is the State of an earlier answer, or nil. The job needs only its Spec,
+// since is the State of an earlier answer, or nil; brief is as in engine.Look. The job needs only its Spec,
 // Plan, Source and Watcher.
-func Inspect(ctx context.Context, job Job, since json.RawMessage) (engine.Changes, error) {
+func Inspect(ctx context.Context, job Job, since json.RawMessage, brief bool) (engine.Changes, error) {
 	o := observer{job: &job}
-	changes, err := o.changes(ctx, since, false)
+	changes, err := o.changes(ctx, engine.Look{Since: since, Brief: brief})
 	return changes, cmp.Or(o.fatal, err)
 }
 
@@ -86,7 +86,7 @@ func (r *run) watch(ctx context.Context) (*plan.Probes, []period.Range, error) {
 		was = *stored.Watched
 	}
 	o := observer{job: &r.Job}
-	changes, err := o.changes(ctx, was.State, false)
+	changes, err := o.changes(ctx, engine.Look{Since: was.State})
 	doubt := r.Plan.Doubt(&was)
 	if err != nil {
 		changes.State, doubt = was.State, "the tables that the SQL reads could not be found: "+fault.From(err).Message
@@ -169,7 +169,7 @@ func (r *run) watchAgain(ctx context.Context) error {
 	const reason = "it changed while the last run was reading it"
 	before := r.Result.Probes.Watched.State
 	o := observer{job: &r.Job}
-	changes, err := o.changes(ctx, before, true)
+	changes, err := o.changes(ctx, engine.Look{Since: before, AfterRead: true})
 	var pending []plan.Input
 	if err != nil {
 		changes.State = before

@@ -85,7 +85,11 @@ func (e *edit) store(tx *catalog.Tx, by string) error {
 	if e.staging != nil {
 		tx.Store.Publish(e.staging, tx.Now)
 	}
-	if !e.keepsProbes || slices.Contains(changed, "probe_sql") {
+	if e.keepsProbes && e.checked.Probes != nil && slices.Contains(changed, "watch") {
+		if err := runner.SetProbes(tx, rec.Table, e.checked.Probes); err != nil {
+			return err
+		}
+	} else if !e.keepsProbes || slices.Contains(changed, "probe_sql") || slices.Contains(changed, "watch") {
 		runner.ForgetProbes(tx, rec.Table)
 	}
 	switch {

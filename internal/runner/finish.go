@@ -11,7 +11,6 @@ import (
 	"tideline/internal/fault"
 	"tideline/internal/ledger"
 	"tideline/internal/plan"
-	"tideline/internal/records"
 )
 
 // finish ends a chain. One transaction publishes every step's rows, moves its
@@ -144,7 +143,7 @@ func (st *step) publish(tx *catalog.Tx, rec *catalog.Record) error {
 	if result.Probes == nil {
 		return nil
 	}
-	return records.Put(tx.Store, probesKey(rec.Table), result.Probes)
+	return SetProbes(tx, rec.Table, result.Probes)
 }
 
 // resumable are the failures that say nothing against the pieces already read.
@@ -156,6 +155,7 @@ func (st *step) end(rec *catalog.Record, failure error, now time.Time) *catalog.
 	run.Status, run.EndedAt, run.Progress, run.Version = api.Succeeded, &now, nil, rec.Version
 	if result := st.result; result != nil {
 		run.Rows, run.Drift, run.Warnings = catalog.Counts(result.Rows), catalog.StoredDrift(result.Drift), append(run.Warnings, result.Warnings...)
+		run.Inputs, run.Idle = result.Inputs, result.Idle
 	}
 	if failure == nil {
 		if st == st.chain.root && len(st.chain.kept) > 0 {

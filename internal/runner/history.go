@@ -8,6 +8,7 @@ import (
 	"tideline/internal/api"
 	"tideline/internal/catalog"
 	"tideline/internal/fault"
+	"tideline/internal/plan"
 	"tideline/internal/records"
 )
 
@@ -23,6 +24,11 @@ func queryPrefix(t cache.TableID, run uint64) string {
 
 // ForgetProbes has the API's next refresh fetch its periods whatever its probe says.
 func ForgetProbes(tx *catalog.Tx, t cache.TableID) { tx.Store.Delete(probesKey(t)) }
+
+// SetProbes stores what is known of the source of an API's rows.
+func SetProbes(tx *catalog.Tx, t cache.TableID, probes *plan.Probes) error {
+	return records.Put(tx.Store, probesKey(t), probes)
+}
 
 // NoSuchRun is the error for an id that names no run.
 func NoSuchRun(id string) error {

@@ -21,7 +21,7 @@ type meter struct {
 
 // Query is refresh.Source.
 func (m *meter) Query(ctx context.Context, q refresh.Query, sink engine.Sink) error {
-	statement := executor.Statement{Field: q.Field, Query: engine.Query{SQL: q.SQL, Zone: m.step.spec.Zone}}
+	statement := executor.Statement{Field: q.Field, Query: engine.Query{SQL: q.SQL, Explain: q.Explain, Zone: m.step.spec.Zone}}
 	return m.session.Send(ctx, statement, sink, executor.Recorder{
 		Starting: func(attempt int) error { return m.starting(q, attempt) },
 		Ended:    m.ended,
@@ -30,6 +30,9 @@ func (m *meter) Query(ctx context.Context, q refresh.Query, sink engine.Sink) er
 
 func (m *meter) starting(q refresh.Query, attempt int) error {
 	st := m.step
+	if q.Explain != "" {
+		q.SQL = q.Explain + "\n" + q.SQL
+	}
 	query := catalog.Query{Purpose: q.Purpose, SQL: q.SQL, Window: q.Window, Status: api.Running, Attempt: attempt,
 		Cost: costing.Cost{Unknown: true}, StartedAt: st.config().Now()}
 	st.update(func(run *catalog.Run) { run.Queries = append(run.Queries, query) })
@@ -46,6 +49,9 @@ func (m *meter) ended(a executor.Attempt) error {
 		q := &run.Queries[len(run.Queries)-1]
 		q.EngineID, q.Cost, q.Status, q.EndedAt = a.EngineID, a.Cost, api.Succeeded, new(st.config().Now())
 		run.Cost = run.Cost.Add(a.Cost)
+		if q.Purpose == refresh.Watch {
+			run.WatchCU += a.Cost.CU
+		}
 		switch {
 		case fault.Is(a.Err, fault.Cancelled):
 			q.Status, q.Error = api.Cancelled, "the run was cancelled"

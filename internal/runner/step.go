@@ -126,7 +126,7 @@ func (st *step) attempt(session *executor.Session) (err error) {
 	}
 	job := refresh.Job{
 		Spec: st.spec, Plan: st.plan, Source: &meter{step: st, session: session}, Store: config.Store,
-		Table: rec.Table, Columns: rec.Returned, Added: rec.Added,
+		Watcher: session.Target.Watcher(), Table: rec.Table, Columns: rec.Returned, Added: rec.Added,
 		Progress: func(p refresh.Progress) { st.update(func(run *catalog.Run) { run.Progress = &p }) },
 	}
 	if job.Probes, err = records.Get[plan.Probes](config.Store, probesKey(rec.Table)); err != nil {
@@ -142,7 +142,10 @@ func (st *step) attempt(session *executor.Session) (err error) {
 		}
 	}
 	job.Base = st.base
-	st.result, err = refresh.Run(ctx, job)
+	if st.result, err = refresh.Run(ctx, job); err == nil {
+		st.plan = st.result.Narrowed
+		st.update(func(run *catalog.Run) { run.Window = st.plan.Reach() })
+	}
 	return err
 }
 

@@ -68,7 +68,11 @@ func (s *Service) Advice(c auth.Caller, name string, target float64) (costing.Ad
 	if err != nil {
 		return costing.Advice{}, err
 	}
-	return s.ledger.Advice(e, target)
+	advice, err := s.ledger.Advice(e, target)
+	if err != nil || advice.Watch == nil {
+		return advice, err
+	}
+	return advice.WithWatch(s.queries.WatchabilityOf(e)), nil
 }
 
 // ApplyLookback sets an API's lookback to the one given, or if that is empty to

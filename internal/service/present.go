@@ -106,7 +106,7 @@ func (p presenter) timeline(e *catalog.Entry, line *ledger.Timeline) (api.Timeli
 	out := api.Timeline{
 		Grain: spec.Grain, Timezone: spec.Zone.String(), NextWindow: p.nextWindow(e, spec), Drift: changes(line.Drift),
 		Reads: each(line.Reads, func(r ledger.Reading) api.Reading {
-			return api.Reading{Range: r.Range, AsOf: r.AsOf, Kind: api.Kind(r.Kind), Run: r.Run}
+			return api.Reading{Range: r.Range, AsOf: r.AsOf, Kind: api.Kind(r.Kind), Run: r.Run, Tables: r.Tables}
 		}),
 	}
 	if !e.Oldest.IsZero() {

@@ -7,6 +7,8 @@ import (
 	"tideline/internal/auth"
 	"tideline/internal/catalog"
 	"tideline/internal/fault"
+	"tideline/internal/period"
+	"tideline/internal/plan"
 )
 
 func (p presenter) optionalRun(run *catalog.Run) *api.Run {
@@ -28,6 +30,7 @@ func (p presenter) run(r catalog.Run) api.Run {
 		ID: r.ID, API: r.API, Kind: api.Kind(r.Kind), Status: r.Status, Trigger: r.Trigger, By: r.By, ParentRun: r.ParentRun,
 		AsOf: r.AsOf, Window: r.Window, Rows: api.Counts(r.Rows), Cost: r.Cost, Queries: each(r.Queries, query), Version: r.Version,
 		Warnings: append([]fault.Warning{}, r.Warnings...), Error: r.Error, Progress: (*api.Progress)(r.Progress),
+		Inputs: each(r.Inputs, input), Idle: r.Idle, WatchCU: r.WatchCU,
 		CreatedAt: r.CreatedAt, StartedAt: r.StartedAt, EndedAt: r.EndedAt,
 	}
 	if d := r.Drift; d != nil {
@@ -44,6 +47,10 @@ func (p presenter) run(r catalog.Run) api.Run {
 		}
 	}
 	return out
+}
+
+func input(in plan.Input) api.Input {
+	return api.Input{Table: in.Table, State: string(in.State), Periods: append([]period.Range{}, in.Periods...), Reason: in.Reason}
 }
 
 func query(q catalog.Query) api.Query {
@@ -86,6 +93,9 @@ func hideValues(run *api.Run) {
 	}
 	for i := range run.Warnings {
 		run.Warnings[i].Message = hidden(run.Warnings[i].Message)
+	}
+	for i := range run.Inputs {
+		run.Inputs[i].Reason = hidden(run.Inputs[i].Reason)
 	}
 	for i := range run.Queries {
 		run.Queries[i].Error = hidden(run.Queries[i].Error)

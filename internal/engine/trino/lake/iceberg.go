@@ -38,6 +38,8 @@ func (t *icebergTable) changes(ctx context.Context, was tableState) (engine.Tabl
 	}
 	now.Pinned, change.Method = pinned, now.method()
 	switch {
+	case t.Brief:
+		now.Version = current
 	case was.Version == "":
 		change.Changed, change.Reason = true, "it has not been looked at before"
 	case !slices.Equal(pinned, was.Pinned):
@@ -84,6 +86,9 @@ func (t *icebergTable) read(ctx context.Context, was tableState) (now tableState
 			return now, "", err
 		}
 	}
+	if t.Brief {
+		return t.readBriefly(ctx, c)
+	}
 	level := snapshotsOnly
 	if c != nil {
 		t.readPartitionFields(ctx)
@@ -101,6 +106,16 @@ func (t *icebergTable) read(ctx context.Context, was tableState) (now tableState
 		now.markDeletes(was)
 	}
 	return now, degraded, err
+}
+
+// readBriefly only checks that the metadata tables may be read.
+func (t *icebergTable) readBriefly(ctx context.Context, c *column) (tableState, string, error) {
+	from := t.name.quoted("$history")
+	if c != nil {
+		from += ", " + t.name.quoted("$manifests") + ", " + t.name.quoted("$files")
+	}
+	_, err := t.Ask(ctx, "", "SELECT 1 FROM "+from+" LIMIT 0")
+	return tableState{Column: c, Described: c != nil}, "", err
 }
 
 func (t *icebergTable) listable(ctx context.Context, was tableState) bool {

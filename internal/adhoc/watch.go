@@ -1,0 +1,170 @@
+package adhoc
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"tideline/costing"
+	"tideline/internal/catalog"
+	"tideline/internal/engine"
+	"tideline/internal/executor"
+	"tideline/internal/fault"
+	"tideline/internal/period"
+	"tideline/internal/plan"
+	"tideline/internal/refresh"
+	"tideline/internal/runner"
+	"tideline/internal/table"
+	"tideline/queries"
+)
+
+// inspector sends the metadata queries of one definition, and books them under no API.
+type inspector struct {
+	queries *Queries
+	session *executor.Session
+	job     refresh.Job
+	spent   costing.Cost
+}
+
+func (q *Queries) newInspector(target *executor.Target, spec *queries.Spec, p plan.Plan) *inspector {
+	in := &inspector{queries: q, session: target.ForMetadata()}
+	in.job = refresh.Job{Spec: spec, Plan: p, Source: in, Watcher: target.Watcher()}
+	return in
+}
+
+// Query is refresh.Source.
+func (in *inspector) Query(ctx context.Context, q refresh.Query, sink engine.Sink) error {
+	s := statement(in.job.Spec, q.Field, q.SQL)
+	s.Explain = q.Explain
+	return in.session.Send(ctx, s, sink, executor.Recorder{Ended: func(a executor.Attempt) error {
+		in.spent = in.spent.Add(a.Cost)
+		return in.queries.book(in.session.Target, a)
+	}})
+}
+
+// watchability says how the tables of a definition would be watched, whether or not it has watch.
+// With measure, it looks a second time, as an idle refresh does.
+func (q *Queries) watchability(ctx context.Context, target *executor.Target, spec *queries.Spec, axis *plan.Axis, asOf time.Time, measure bool) costing.Watchability {
+	w := costing.Watchability{Tables: []costing.WatchedTable{}}
+	spec, err := spec.Watched()
+	var p plan.Plan
+	if err == nil {
+		_, p, err = firstPlans(spec, axis, asOf)
+	}
+	in := q.newInspector(target, spec, p)
+	var changes engine.Changes
+	if err == nil {
+		changes, err = refresh.Inspect(ctx, in.job, nil, true)
+	}
+	if err != nil {
+		w.Reason = "It cannot be watched: " + fault.From(err).Message + "."
+		return w
+	}
+	for _, c := range changes.Tables {
+		t := costing.WatchedTable{Table: c.Table, Method: string(c.Method)}
+		if c.Failed {
+			t.Method = costing.Unreadable
+		}
+		if c.Failed || c.Method == engine.NotWatched {
+			t.Reason = c.Reason
+		}
+		w.Tables = append(w.Tables, t)
+	}
+	if w = w.Judge(spec.Volatile()); measure && w.Possible {
+		in.spent = costing.Cost{}
+		if _, err := refresh.Inspect(ctx, in.job, changes.State, true); err == nil {
+			w.IdleCU = in.spent.Figure()
+		}
+	}
+	return w
+}
+
+// Watchability says how the tables of a definition would be watched. It reads only their metadata.
+func (q *Queries) Watchability(ctx context.Context, spec *queries.Spec, columns []table.Column) (costing.Watchability, error) {
+	shape, err := refresh.Bind(spec, columns)
+	if err != nil {
+		return costing.Watchability{}, err
+	}
+	target, err := q.Executor.Source(spec.Source, fault.InvalidDefinition)
+	if err != nil {
+		return costing.Watchability{}, err
+	}
+	defer target.Close()
+	return q.watchability(ctx, target, spec, shape.Axis, q.Now(), false), nil
+}
+
+// WatchabilityOf is Watchability for a registered API. A source that fails or is slow cannot be watched.
+func (q *Queries) WatchabilityOf(e *catalog.Entry) (w costing.Watchability) {
+	const timeout = 10 * time.Second
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	if spec, err := e.Spec(); err == nil {
+		w, _ = q.Watchability(ctx, spec, e.Returned)
+	}
+	return w
+}
+
+// checkWatch refuses a watched definition that lacks a lookback which it needs, and warns of what is not watched.
+func (q *Queries) checkWatch(ctx context.Context, spec *queries.Spec, columns []table.Column) (warnings []fault.Warning, err error) {
+	if !spec.Definition.Watch {
+		return nil, nil
+	}
+	w, err := q.Watchability(ctx, spec, columns)
+	if err != nil {
+		return nil, err
+	}
+	if len(w.Tables) == 0 && !w.Possible && !spec.Volatile() {
+		return []fault.Warning{fault.Warn("not_watched", "%s Until that is mended, every refresh reads every period.", w.Reason)}, nil
+	}
+	for _, t := range w.Tables {
+		looksBack := t.Method == string(engine.NotWatched) || t.Method == string(engine.UnchangedOnly)
+		switch {
+		case looksBack && spec.Definition.Lookback == "" && !spec.Policy.ReloadsAll():
+			return nil, fault.New(fault.InvalidDefinition, "lookback: it is missing, and watch cannot tell which periods of %s change", t.Table).
+				WithField("lookback").WithHint("Say how late a row can reach that table, such as lookback: 3d. If its changes do not count, list it in watch_ignore.")
+		case t.Method == costing.Unreadable:
+			warnings = append(warnings, fault.Warn("not_watched", "%s is not fully watched, as %s. Until that is mended, refreshes read more than has changed.", t.Table, t.Reason))
+		case t.Method == string(engine.NotWatched) && spec.Policy.ReloadsAll():
+			warnings = append(warnings, fault.Warn("not_watched", "%s is not watched, as %s. Every refresh reloads all the rows.", t.Table, t.Reason))
+		case t.Method == string(engine.NotWatched):
+			warnings = append(warnings, fault.Warn("not_watched", "%s is not watched, as %s. Every refresh reads the lookback, and misses older changes to it.", t.Table, t.Reason))
+		}
+	}
+	for _, entry := range spec.Definition.WatchIgnore {
+		names := make([]string, len(w.Tables))
+		for i, t := range w.Tables {
+			names[i] = t.Table
+		}
+		if !slices.ContainsFunc(names, func(name string) bool { return queries.NamesTable(entry, name) }) {
+			warnings = append(warnings, fault.Warn("unused_field", "watch_ignore has no effect on %s: the tables that the SQL reads are %s.", entry, strings.Join(names, ", ")))
+		}
+	}
+	return warnings, nil
+}
+
+// startWatching notes the state of the source for an API that has rows and is
+// about to get watch, so that its next refresh need not read them all again.
+// It gives nil for any other edit, or if the state cannot be had.
+func (q *Queries) startWatching(ctx context.Context, target *executor.Target, spec *queries.Spec) *plan.Probes {
+	e := q.Catalog.View().Get(spec.Name)
+	if e == nil || e.Definition.Watch || !spec.Definition.Watch || e.NeedsBackfill() {
+		return nil
+	}
+	old, err := e.Spec()
+	if err != nil {
+		return nil
+	}
+	request := plan.Request{Kind: plan.Refresh, AsOf: e.Coverage.Through}
+	unwatched, errOld := runner.Plan(&e.Record, old, request)
+	p, errNew := runner.Plan(&e.Record, spec, request)
+	if errOld != nil || errNew != nil {
+		return nil
+	}
+	changes, err := refresh.Inspect(ctx, q.newInspector(target, spec, p).job, nil, false)
+	if err != nil {
+		return nil
+	}
+	return &plan.Probes{Watched: p.NewWatched(changes.State, plan.Input{State: plan.Changed, Periods: []period.Range{{Start: unwatched.Window.Start}},
+		Reason: "watch is new, so the window of the old definition is read once more"})}
+}
