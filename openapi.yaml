@@ -16,6 +16,7 @@ security:
 tags:
   - {name: rows, description: Reading what is cached.}
   - {name: apis, description: Definitions and their state.}
+  - {name: endpoints, description: Named queries with typed parameters.}
   - {name: runs, description: Refreshes and audits.}
   - {name: cost, description: What was spent and saved.}
   - {name: teams, description: "Tokens, owners and the audit log."}
@@ -339,6 +340,121 @@ paths:
         "304": {$ref: "#/components/responses/NotModified"}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/endpoints:
+    get:
+      operationId: listEndpoints
+      tags: [endpoints]
+      summary: List the endpoints that the caller may call
+      parameters:
+        - {name: owner, in: query, schema: {type: string}}
+        - {name: q, in: query, description: "Text in the name, description, owner or labels.", schema: {type: string}}
+      responses:
+        "200":
+          description: The endpoints, by name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data]
+                properties:
+                  data: {type: array, items: {$ref: "#/components/schemas/Endpoint"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/endpoints/{name}:
+    parameters: [{$ref: "#/components/parameters/EndpointName"}]
+    put:
+      operationId: putEndpoint
+      tags: [endpoints]
+      summary: Register or update an endpoint
+      description: Checks the SQL against the columns of its refs, and reads no rows.
+      parameters:
+        - {name: If-Match, in: header, description: "The ETag that the endpoint must still have, or else 412.", schema: {type: string}}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/EndpointDefinition"}
+          application/yaml:
+            schema: {$ref: "#/components/schemas/EndpointDefinition"}
+      responses:
+        "200": {$ref: "#/components/responses/Endpoint"}
+        "201": {$ref: "#/components/responses/Endpoint"}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: getEndpoint
+      tags: [endpoints]
+      summary: Show an endpoint
+      responses:
+        "200": {$ref: "#/components/responses/Endpoint"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteEndpoint
+      tags: [endpoints]
+      summary: Delete an endpoint
+      responses:
+        "204": {description: It is gone.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/endpoints/{name}/takeover:
+    parameters: [{$ref: "#/components/parameters/EndpointName"}]
+    post:
+      operationId: takeOverEndpoint
+      tags: [endpoints]
+      summary: Make the caller the owner, whose grants the endpoint reads with
+      responses:
+        "200": {$ref: "#/components/responses/Endpoint"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/endpoints/{name}/rows:
+    parameters: [{$ref: "#/components/parameters/EndpointName"}]
+    get:
+      operationId: callEndpoint
+      tags: [endpoints]
+      summary: Call an endpoint
+      description: A result of over 10,000 rows or 16 MiB gets 413.
+      security: [{token: []}, {}]
+      parameters:
+        - name: values
+          in: query
+          description: The endpoint's own parameters, which its openapi.json spells out. A list is given by repeating the name.
+          schema: {type: object, additionalProperties: {type: string}}
+        - {$ref: "#/components/parameters/PageFormat"}
+        - {$ref: "#/components/parameters/Ints"}
+        - {$ref: "#/components/parameters/Raw"}
+      responses:
+        "200":
+          description: The result. Its `meta` has the oldest times of its refs, and the sum of their versions.
+          headers:
+            ETag: {description: For If-None-Match., schema: {type: string}}
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data, meta]
+                properties:
+                  data: {type: array, items: {$ref: "#/components/schemas/Row"}}
+                  meta: {$ref: "#/components/schemas/RowsMeta"}
+            text/csv: {schema: {type: string}}
+            application/x-ndjson: {schema: {type: string}}
+        "304": {$ref: "#/components/responses/NotModified"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/endpoints/{name}/openapi.json:
+    parameters: [{$ref: "#/components/parameters/EndpointName"}]
+    get:
+      operationId: getEndpointSpec
+      tags: [endpoints]
+      summary: Describe one endpoint, with the type of each parameter and column
+      security: [{token: []}, {}]
+      responses:
+        "200":
+          description: An OpenAPI document.
+          content:
+            application/json:
+              schema: {type: object}
+        "304": {$ref: "#/components/responses/NotModified"}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/cost:
     get:
       operationId: getTotalCost
@@ -459,6 +575,12 @@ paths:
               required: [sql]
               properties:
                 sql: {type: string, example: 'SELECT count(*) AS n FROM {{ ref "orders" }}'}
+                params:
+                  type: object
+                  description: >-
+                    A bound value for each `{{ param "name" }}`: a string, number, boolean, null or list, or
+                    `{"type": "date", "value": "2026-01-31"}` with one of an endpoint's parameter types.
+                  additionalProperties: {nullable: true}
       responses:
         "200": {$ref: "#/components/responses/Result"}
         default: {$ref: "#/components/responses/Error"}
@@ -636,6 +758,7 @@ components:
 
   parameters:
     Name: {name: name, in: path, required: true, description: The API's name., schema: {type: string}}
+    EndpointName: {name: name, in: path, required: true, description: The endpoint's name., schema: {type: string}}
     RunID: {name: id, in: path, required: true, schema: {type: string}}
     Wait:
       name: wait
@@ -712,6 +835,13 @@ components:
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Run"}
+    Endpoint:
+      description: The endpoint.
+      headers:
+        ETag: {description: For If-Match., schema: {type: string}}
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Endpoint"}
     Result:
       description: The rows.
       content:
@@ -917,6 +1047,56 @@ components:
         created_at: {type: string, format: date-time}
         updated_at: {type: string, format: date-time}
 
+    EndpointDefinition:
+      type: object
+      description: See docs/endpoints.md.
+      required: [sql]
+      properties:
+        kind: {type: string, enum: [endpoint]}
+        name: {type: string}
+        description: {type: string}
+        labels: {type: array, items: {type: string}}
+        timezone: {type: string, default: UTC}
+        binary: {type: string, enum: [base64, hex]}
+        access: {type: string, enum: [token, public], default: token}
+        sensitivity: {$ref: "#/components/schemas/Sensitivity"}
+        params: {type: object, additionalProperties: {$ref: "#/components/schemas/Param"}}
+        vars: {type: object, additionalProperties: {nullable: true}}
+        sql: {type: string}
+
+    Param:
+      type: object
+      required: [type]
+      properties:
+        type: {type: string, enum: [text, integer, decimal, double, boolean, date, timestamp]}
+        description: {type: string}
+        default: {description: The value when a request gives none.}
+        optional: {type: boolean, description: It is NULL when a request gives none.}
+        list: {type: boolean}
+        min: {}
+        max: {}
+        one_of: {type: array, items: {}}
+
+    Endpoint:
+      type: object
+      description: A reader is shown neither `definition` nor `refs`.
+      required: [name, revision, owner, public, sensitivity, params, columns, warnings, created_at, updated_at]
+      properties:
+        name: {type: string}
+        description: {type: string}
+        definition: {$ref: "#/components/schemas/EndpointDefinition"}
+        revision: {type: integer, format: int64}
+        owner: {type: string}
+        project: {type: string}
+        public: {type: boolean, description: "It says `access: public`, and no ref is sensitive or has a row filter."}
+        sensitivity: {$ref: "#/components/schemas/Sensitivity"}
+        params: {type: object, additionalProperties: {$ref: "#/components/schemas/Param"}}
+        columns: {type: array, items: {$ref: "#/components/schemas/Column"}}
+        refs: {type: array, items: {type: string}}
+        warnings: {type: array, items: {$ref: "#/components/schemas/Warning"}}
+        created_at: {type: string, format: date-time}
+        updated_at: {type: string, format: date-time}
+
     Revision:
       type: object
       required: [revision, at, by, definition]
@@ -959,6 +1139,7 @@ components:
         sensitivity: {$ref: "#/components/schemas/Sensitivity"}
         next: {type: string, nullable: true, description: The cursor of the next page.}
         count: {type: integer, format: int64, description: How many rows pass the filters.}
+        truncated: {type: boolean, description: An aggregate had more groups than its limit. It is false for an endpoint.}
         snapshot: {type: integer, format: int64, description: The id of the snapshot that was read.}
 
     Result:
@@ -1326,6 +1507,7 @@ components:
         name: {type: string}
         role: {$ref: "#/components/schemas/Role"}
         apis: {type: array, items: {type: string}}
+        endpoints: {type: array, description: The endpoints that it may call., items: {type: string}}
 
     TokenRequest:
       type: object
@@ -1334,6 +1516,7 @@ components:
         name: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9_.@-]{0,62}$"}
         role: {$ref: "#/components/schemas/Role"}
         apis: {type: array, description: "The APIs that a reader may read, or the sensitive ones that an editor may.", items: {type: string}}
+        endpoints: {type: array, description: The endpoints that it may call., items: {type: string}}
         expires_at: {type: string, description: A date or a time.}
         expires_in: {$ref: "#/components/schemas/Duration"}
 
@@ -1344,6 +1527,7 @@ components:
         name: {type: string}
         role: {$ref: "#/components/schemas/Role"}
         apis: {type: array, items: {type: string}}
+        endpoints: {type: array, description: The endpoints that it may call., items: {type: string}}
         expires_at: {type: string, format: date-time, nullable: true}
         created_at: {type: string, format: date-time}
         created_by: {type: string}

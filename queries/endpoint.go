@@ -13,6 +13,7 @@ import (
 
 	"tideline/internal/fault"
 	"tideline/internal/period"
+	"tideline/internal/sqltext"
 	"tideline/internal/table"
 	"tideline/templates"
 )
@@ -135,17 +136,24 @@ func (e Endpoint) zone() *time.Location {
 // YAML gives a file that ParseEndpoint reads back as e.
 func (e Endpoint) YAML() []byte { return writeYAML(e) }
 
+// FieldText is Definition.FieldText for an endpoint.
+func (e Endpoint) FieldText() map[string]string { return fieldText(e) }
+
+// ChangedFields names, in alphabetical order, the fields in which e differs from old.
+func (e Endpoint) ChangedFields(old Endpoint) []string { return changedFields(e, old) }
+
 // EndpointSpec is an endpoint with its effective values. It is safe for concurrent use.
 type EndpointSpec struct {
 	Definition  Endpoint
 	Name        string
 	Zone        *time.Location
-	Style       table.Style
 	Public      bool        // as declared; it holds only while the refs allow it
 	Sensitivity Sensitivity // as declared, before that of its refs
 	Params      []ParamSpec // in the order of their names
 	Refs        []templates.Ref
-	Warnings    []fault.Warning
+	// Volatile says that the SQL reads the clock or draws random values, so its result cannot be kept.
+	Volatile bool
+	Warnings []fault.Warning
 
 	sql   *SQL
 	fixed string // the rendered SQL, unless the template reads the clock
@@ -167,7 +175,7 @@ func CompileEndpoint(e Endpoint) (*EndpointSpec, error) {
 		return nil, err
 	}
 	s := &EndpointSpec{
-		Definition: e, Name: e.Name, Zone: e.zone(), Style: table.Style{Hex: e.Binary == "hex"}, Public: e.Access == "public",
+		Definition: e, Name: e.Name, Zone: e.zone(), Public: e.Access == "public",
 		Sensitivity: Sensitivity(max(0, slices.Index(sensitivities, e.Sensitivity))), Params: params, Refs: template.Refs(),
 		sql: &SQL{Field: "sql", template: template, params: templates.Params{Zone: e.zone(), Vars: e.Vars}},
 	}
@@ -182,6 +190,7 @@ func CompileEndpoint(e Endpoint) (*EndpointSpec, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.Volatile = sqltext.ReadsClock(first) || sqltext.DrawsRandom(first)
 	if second, err := s.Render(time.Date(2031, time.August, 3, 4, 5, 6, 7e8, s.Zone)); err == nil && first == second {
 		s.fixed = first
 	}
@@ -214,6 +223,11 @@ func (s *EndpointSpec) paramNames() []string {
 		names[i] = p.Name
 	}
 	return names
+}
+
+// Style says how values are written. Unless binary is set, bytes are in hex if those of a ref are.
+func (s *EndpointSpec) Style(hexRef bool) table.Style {
+	return table.Style{Hex: s.Definition.Binary == "hex" || s.Definition.Binary == "" && hexRef}
 }
 
 func (s *EndpointSpec) window(now time.Time) period.Range {

@@ -346,3 +346,23 @@ func (s *EndpointSpec) NullArguments() []Argument {
 	}
 	return arguments
 }
+
+// Rules says in a few words which values the parameter takes: "default 10, at most 100".
+func (p Param) Rules() string {
+	rules := []string{"required"}
+	if p.Optional {
+		rules[0] = "optional"
+	} else if p.Default != nil {
+		rules[0] = "default " + flow(p.Default)
+	}
+	if p.Min != nil {
+		rules = append(rules, "at least "+flow(p.Min))
+	}
+	if p.Max != nil {
+		rules = append(rules, "at most "+flow(p.Max))
+	}
+	if p.OneOf != nil {
+		rules = append(rules, "one of "+flow(p.OneOf))
+	}
+	return strings.Join(rules, ", ")
+}

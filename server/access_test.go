@@ -20,6 +20,7 @@ import (
 
 const (
 	oneRow = "policy: full\nprimary_key: id\nbackfill_sql: SELECT 1 AS id\n"
+	onT    = `sql: SELECT * FROM {{ ref "t" }}`
 	daily  = "primary_key: day\ntime_column: day\nlookback: 3d\nbackfill_sql: SELECT CURRENT_DATE AS day, 1 AS n\n"
 )
 
@@ -84,6 +85,14 @@ var rights = map[string]struct {
 	"GET /v1/apis/{name}/snapshots":    {want: readers(200)},
 	"POST /v1/sql":                     {want: readers(200), body: `{"sql": "SELECT * FROM {{ ref \"t\" }}"}`},
 
+	"GET /v1/endpoints":                     {want: anyToken(200)},
+	"GET /v1/endpoints/{name}":              {want: readers(200)},
+	"PUT /v1/endpoints/{name}":              {want: owners(200), body: onT},
+	"DELETE /v1/endpoints/{name}":           {want: owners(204), spoils: true},
+	"POST /v1/endpoints/{name}/takeover":    {want: editors(200), spoils: true},
+	"GET /v1/endpoints/{name}/rows":         {want: readers(200)},
+	"GET /v1/endpoints/{name}/openapi.json": {want: readers(200)},
+
 	"GET /v1/cost":                  {want: editors(200)},
 	"GET /v1/apis/{name}/cost":      {want: editors(200)},
 	"GET /v1/apis/{name}/ledger":    {want: editors(200)},
@@ -106,10 +115,11 @@ func TestEveryRouteAdmitsItsRolesAndNoOthers(t *testing.T) {
 	}
 	owner := s.NewToken("owner", "editor")
 	clients := []apptest.Client{
-		s.As(""), s.NewToken("outsider", "reader", "other"), s.NewToken("reader", "reader", "t"),
+		s.As(""), s.NewToken("outsider", "reader", "other"), s.TokenFrom(`{"name": "reader", "role": "reader", "apis": ["t"], "endpoints": ["t"]}`),
 		s.NewToken("editor", "editor"), owner, s.Client,
 	}
 	owner.Publish("t", daily)
+	owner.Call("PUT /v1/endpoints/t", onT).Want(http.StatusCreated)
 	run := owner.Call("GET /v1/apis/t/runs", "").Field("data.0.id")
 	key := owner.Call("GET /v1/apis/t/rows", "").Field("data.0.day")
 
@@ -123,6 +133,7 @@ func TestEveryRouteAdmitsItsRolesAndNoOthers(t *testing.T) {
 				name = fmt.Sprint("spare", spoilt)
 				owner.Call("PUT /v1/apis/"+name+"?run=false", oneRow).Want(http.StatusCreated)
 				s.NewToken(name, "reader")
+				owner.Call("PUT /v1/endpoints/"+name, "sql: SELECT 1 AS n").Want(http.StatusCreated)
 			}
 			request := strings.NewReplacer("{name}", name, "{id}", run, "{key}", key).Replace(route) + test.query
 			reply := client.Call(request, test.body)

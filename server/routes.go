@@ -66,6 +66,14 @@ func (s *server) routes() []route {
 		{get, "/v1/apis/:name/export", downloader, nil, s.withRows(s.serveExport)},
 		{get, "/v1/apis/:name/openapi.json", rowReader, nil, s.withRows(serveAPISpec)},
 
+		{get, "/v1/endpoints", tokenHolder, []string{"owner", "q"}, s.listEndpoints},
+		{put, "/v1/endpoints/:name", tokenHolder, nil, s.putEndpoint},
+		{get, "/v1/endpoints/:name", tokenHolder, nil, s.getEndpoint},
+		{remove, "/v1/endpoints/:name", tokenHolder, nil, removal(s.service.DeleteEndpoint)},
+		{post, "/v1/endpoints/:name/takeover", tokenHolder, nil, named(s.service.TakeoverEndpoint)},
+		{get, "/v1/endpoints/:name/rows", downloader, nil, s.callEndpoint},
+		{get, "/v1/endpoints/:name/openapi.json", rowReader, nil, s.getEndpointSpec},
+
 		{get, "/v1/cost", tokenHolder, []string{"start", "end", "format"}, s.getTotalCost},
 		{get, "/v1/apis/:name/cost", tokenHolder, []string{"start", "end", "format"}, s.getCost},
 		{get, "/v1/apis/:name/ledger", tokenHolder, []string{"limit", "cursor", "format"}, s.getLedger},

@@ -128,10 +128,6 @@ func cacheControl(public bool, nextRunAt, now time.Time) []string {
 	return []string{"public, max-age=" + strconv.Itoa(int(age/time.Second))}
 }
 
-func setCaching(h http.Header, src *read.Source, etag string, now time.Time) {
-	setCacheHeaders(h, cacheControl(src.Public, src.NextRunAt, now), etag)
-}
-
 func setCacheHeaders(h http.Header, caching []string, etag string) {
 	h["Etag"], h["Cache-Control"] = []string{etag}, caching
 	if others := h["Vary"]; len(others) > 0 {

@@ -24,13 +24,18 @@ func (s *server) getAggregate(c *gin.Context, caller auth.Caller) error {
 }
 
 // sendResult answers with the result of SQL, in the shape of a page. It comes from the
-// result cache if that has the key. The caller's rights must have been checked.
+// result cache if that has the key; an empty key is never cached.
+// The caller's rights must have been checked.
 func (s *server) sendResult(r *rowsReply, key string, compute func(context.Context) (*read.Result, error)) error {
 	if r.notModified() {
 		return nil
 	}
 	ctx := r.c.Request.Context()
-	result, err := s.replies.results.Get(ctx, key, compute)
+	get := func(ctx context.Context) (*read.Result, error) { return s.replies.results.Get(ctx, key, compute) }
+	if key == "" {
+		get = compute
+	}
+	result, err := get(ctx)
 	if err != nil {
 		return err
 	}

@@ -18,14 +18,18 @@ import (
 )
 
 func serveAPISpec(c *gin.Context, src *read.Source) error {
-	body, err := json.MarshalIndent(specOf(src), "", "  ")
+	return sendSpec(c, specOf(src), cacheControl(src.Public, src.NextRunAt, time.Now()))
+}
+
+func sendSpec(c *gin.Context, spec specDocument, caching []string) error {
+	body, err := json.MarshalIndent(spec, "", "  ")
 	if err != nil {
 		return err
 	}
 	hash := fnv.New64a()
 	hash.Write(body)
 	etag := weakTag(hash.Sum64())
-	if setCaching(c.Writer.Header(), src, etag, time.Now()); clientHas(c.Request, etag) {
+	if setCacheHeaders(c.Writer.Header(), caching, etag); clientHas(c.Request, etag) {
 		c.Status(http.StatusNotModified)
 		return nil
 	}
@@ -47,23 +51,27 @@ func schemasOf(src *read.Source) map[string]*specSchema {
 		row.Properties = append(row.Properties, specProperty{"_snapshot", &specSchema{Type: "string", Format: "date-time", Description: "Only with snapshot=all."}})
 	}
 	group := &specSchema{Type: "object", Description: "The columns that select names.", Others: &specSchema{Nullable: true}}
-	number := &specSchema{Type: "integer", Format: "int64"}
-	instant := &specSchema{Type: "string", Format: "date-time", Nullable: true}
 	return map[string]*specSchema{
 		"Row":    row,
 		"Page":   specObject(2, specProperty{"data", specArray(specRef("Row"))}, specProperty{"meta", specRef("Meta")}),
 		"Groups": specObject(2, specProperty{"data", specArray(group)}, specProperty{"meta", specRef("Meta")}),
 		"OneRow": specObject(2, specProperty{"data", specRef("Row")}, specProperty{"meta", specRef("Meta")}),
-		"Meta": specObject(6, specProperties{
-			{"columns", specArray(specRef("Column"))},
-			{"version", number}, {"refreshed_at", instant}, {"covered_through", instant},
-			{"sensitivity", specText("")}, {"stale", &specSchema{Type: "boolean"}},
-			{"snapshot", number}, {"count", number},
-			{"drift_rows", &specSchema{Type: "integer", Format: "int64", Description: "Rows that are known to differ from the source; absent if none are."}},
-			{"truncated", &specSchema{Type: "boolean", Description: "Of an aggregate: there were more groups than limit."}},
-			{"next", &specSchema{Type: "string", Nullable: true, Description: "The cursor of the next page; null on the last."}},
-		}...),
+		"Meta":   metaSchema(),
 	}
+}
+
+func metaSchema() *specSchema {
+	number := &specSchema{Type: "integer", Format: "int64"}
+	instant := &specSchema{Type: "string", Format: "date-time", Nullable: true}
+	return specObject(6, specProperties{
+		{"columns", specArray(specRef("Column"))},
+		{"version", number}, {"refreshed_at", instant}, {"covered_through", instant},
+		{"sensitivity", specText("")}, {"stale", &specSchema{Type: "boolean"}},
+		{"snapshot", number}, {"count", number},
+		{"drift_rows", &specSchema{Type: "integer", Format: "int64", Description: "Rows that are known to differ from the source; absent if none are."}},
+		{"truncated", &specSchema{Type: "boolean", Description: "Of an aggregate: there were more groups than limit."}},
+		{"next", &specSchema{Type: "string", Nullable: true, Description: "The cursor of the next page; null on the last."}},
+	}...)
 }
 
 var notInIdentifier = regexp.MustCompile(`\W`)

@@ -16,6 +16,7 @@ type Endpoint struct {
 	Definition  *queries.Endpoint        `json:"definition,omitempty"`
 	Revision    uint64                   `json:"revision"`
 	Owner       string                   `json:"owner"`
+	Project     string                   `json:"project,omitempty"`
 	Public      bool                     `json:"public"`      // declared so, and allowed by its refs
 	Sensitivity queries.Sensitivity      `json:"sensitivity"` // with what it inherits
 	Params      map[string]queries.Param `json:"params"`

@@ -134,6 +134,11 @@ func (c Client) NewToken(name, role string, apis ...string) Client {
 	return c.As(made.Token)
 }
 
+// TokenFrom makes a token from the body of a request for one, and gives a client that sends it.
+func (c Client) TokenFrom(request string) Client {
+	return c.As(c.Call("POST /v1/tokens", request).Want(http.StatusCreated).Field("token"))
+}
+
 // Publish registers a definition and waits for its backfill to succeed.
 func (c Client) Publish(name, definition string) {
 	c.t.Helper()

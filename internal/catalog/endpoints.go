@@ -23,6 +23,7 @@ const endpointPrefix = "endpoint/"
 type EndpointRecord struct {
 	Name       string           `json:"name"`
 	Owner      string           `json:"owner"`
+	Project    string           `json:"project,omitempty"`
 	Definition queries.Endpoint `json:"definition"`
 	Revision   uint64           `json:"revision"`
 	CreatedAt  time.Time        `json:"created_at"`

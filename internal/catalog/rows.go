@@ -35,7 +35,16 @@ func (c *Catalog) Read(use func(*View) error) error {
 // and within its row filter. The right to the current rows is not checked here,
 // since an endpoint's caller needs none. The caller must Release them.
 func (c *Catalog) Rows(e *Entry, caller auth.Caller) (*read.Source, error) {
-	src, err := c.rows(e, e.readableEarlier(caller))
+	return c.rowsWithin(e, e.readableEarlier(caller), caller)
+}
+
+// RowsWithAllSnapshots is Rows for an endpoint that refs them: it inherits their access, so the caller's is not asked.
+func (c *Catalog) RowsWithAllSnapshots(e *Entry, caller auth.Caller) (*read.Source, error) {
+	return c.rowsWithin(e, e.withSnapshots(), caller)
+}
+
+func (c *Catalog) rowsWithin(e *Entry, earlier int, caller auth.Caller) (*read.Source, error) {
+	src, err := c.rows(e, earlier)
 	switch {
 	case err != nil:
 		return nil, err

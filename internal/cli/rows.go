@@ -229,6 +229,7 @@ func (s *session) noteStale(meta client.RowsMeta) {
 
 func sqlCommand(c *config.Config) *cobra.Command {
 	var file string
+	var pairs []string
 	cmd := &cobra.Command{
 		Use: "sql [SQL]", SuggestFor: []string{"query"},
 		Short: "Run a query on the cached rows of APIs, at no cost to any source",
@@ -252,12 +253,17 @@ func sqlCommand(c *config.Config) *cobra.Command {
 			if strings.TrimSpace(sql) == "" {
 				return usage(s.cmd, "sql needs a query, in quotes")
 			}
-			result, err := s.client.SQL(s.ctx, sql)
+			values, err := sqlParams(s.cmd, pairs)
+			if err != nil {
+				return err
+			}
+			result, err := s.client.SQL(s.ctx, api.SQLRequest{SQL: sql, Params: values})
 			return present(s, result, err, func(result api.Result) {
 				s.noteRows(s.drawRows(nil, result.Meta.Columns, result.Data), len(result.Data), "")
 			})
 		}),
 	}
 	cmd.Flags().StringVarP(&file, "file", "f", "", "read the query from this `file`")
+	cmd.Flags().StringArrayVar(&pairs, "param", nil, "the value of a {{ param \"name\" }}, as `NAME=VALUE`: JSON, or else text")
 	return cmd
 }

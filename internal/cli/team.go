@@ -36,13 +36,16 @@ func createTokenCommand(c *config.Config) *cobra.Command {
 			for i, name := range request.APIs {
 				request.APIs[i] = strings.TrimSpace(name)
 			}
+			for i, name := range request.Endpoints {
+				request.Endpoints[i] = strings.TrimSpace(name)
+			}
 			token, err := s.client.CreateToken(s.ctx, request)
 			return present(s, token, err, func(t api.IssuedToken) {
 				s.out.Printf("%s", t.Secret)
 				s.notes.Printf("Created %s (%s). Keep the token now: it is not shown again.", t.Name,
 					joined(string(t.Role)+when(len(t.APIs) > 0, " of "+joined(t.APIs...)), when(t.ExpiresAt != nil, "until "+display.Instant(t.ExpiresAt, time.UTC))))
-				if t.Role == api.Reader && len(t.APIs) == 0 {
-					s.notes.Printf("warning: it was given no --apis, so it reads only public ones")
+				if t.Role == api.Reader && len(t.APIs)+len(t.Endpoints) == 0 {
+					s.notes.Printf("warning: it was given no --apis or --endpoints, so it reads only public ones")
 				}
 			})
 		}),
@@ -50,6 +53,7 @@ func createTokenCommand(c *config.Config) *cobra.Command {
 	f := cmd.Flags()
 	f.StringVar((*string)(&request.Role), "role", string(api.Reader), "the `role`: reader, editor or admin")
 	f.StringSliceVar(&request.APIs, "apis", nil, "the `APIs` that it may read, with commas between")
+	f.StringSliceVar(&request.Endpoints, "endpoints", nil, "the `endpoints` that it may call, with commas between")
 	f.StringVar(&request.ExpiresIn, "expires-in", "", "how long it lasts, as a `duration` such as 90d (default for ever)")
 	f.StringVar(&request.ExpiresAt, "expires-at", "", "the `date` or time at which it ends")
 	completeChoices(cmd, "role", string(api.Reader), string(api.Editor), string(api.Admin))
@@ -71,11 +75,12 @@ func listTokensCommand(c *config.Config) *cobra.Command {
 					s.notes.Printf("There are no named tokens. Make one with: tideline token create NAME --role editor")
 					return
 				}
-				t := s.out.Table("NAME", "ROLE", "EXPIRES", "CREATED", "BY", "APIS")
+				t := s.out.Table("NAME", "ROLE", "EXPIRES", "CREATED", "BY", "APIS", "ENDPOINTS")
 				for _, token := range all.Data {
 					expired := when(token.ExpiresAt != nil && token.ExpiresAt.Before(time.Now()), " (expired)")
 					t.Row(token.Name, string(token.Role), display.Instant(token.ExpiresAt, time.UTC)+expired,
-						display.Instant(&token.CreatedAt, time.UTC), token.CreatedBy, cmp.Or(joined(token.APIs...), display.None))
+						display.Instant(&token.CreatedAt, time.UTC), token.CreatedBy, cmp.Or(joined(token.APIs...), display.None),
+						cmp.Or(joined(token.Endpoints...), display.None))
 				}
 				t.Flush()
 			})

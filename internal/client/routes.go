@@ -106,8 +106,8 @@ func (c *Client) Export(ctx context.Context, name string, query url.Values) (io.
 }
 
 // SQL runs a query on cached rows.
-func (c *Client) SQL(ctx context.Context, sql string) (Reply[api.Result], error) {
-	return call[api.Result](ctx, c, post(encode(map[string]string{"sql": sql}), "sql"))
+func (c *Client) SQL(ctx context.Context, r api.SQLRequest) (Reply[api.Result], error) {
+	return call[api.Result](ctx, c, post(encode(r), "sql"))
 }
 
 func costRequest(name string, dates api.Dates) request {

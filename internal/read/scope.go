@@ -120,7 +120,7 @@ func (s *Source) CountRows(ctx context.Context, snapshot uint64) (int64, error) 
 // within copies the Source field by field, since it holds a sync.Once.
 func (s *Source) within(sc scope) *Source {
 	return &Source{
-		API: s.API, Description: s.Description, Sensitivity: s.Sensitivity, Public: s.Public, 
+		API: s.API, Description: s.Description, Sensitivity: s.Sensitivity, Public: s.Public,
 		RowFilter: s.RowFilter, OlderFilters: s.OlderFilters,
 		Version: s.Version, Snapshots: s.Snapshots, Open: s.Open,
 		Style: s.Style, Zone: s.Zone, Calendar: s.Calendar, Secret: s.Secret, ScanLimit: s.ScanLimit,

@@ -7,6 +7,7 @@ import (
 	"tideline/internal/catalog"
 	"tideline/internal/fault"
 	"tideline/queries"
+	"tideline/templates"
 )
 
 // rights puts the questions about a definition to auth.Authorize.
@@ -22,9 +23,14 @@ func (r rights) mayQuery(view *catalog.View, spec *queries.Spec) error {
 	if len(spec.Refs) == 0 {
 		return auth.Authorize(r.caller, auth.UseSource, r.source(spec.Source))
 	}
-	for _, ref := range spec.Refs {
+	return r.mayRef(view, spec.Refs, "backfill_sql")
+}
+
+// mayRef checks that each ref in a field's SQL names an API that the caller may build on.
+func (r rights) mayRef(view *catalog.View, refs []templates.Ref, field string) error {
+	for _, ref := range refs {
 		if _, err := view.Find(r.caller, auth.Inspect, ref.Name); fault.Is(err, fault.NotFound) {
-			return fault.New(fault.InvalidDefinition, "ref %q names no API", ref.Name).WithField("backfill_sql").
+			return fault.New(fault.InvalidDefinition, "ref %q names no API", ref.Name).WithField(field).
 				WithHint("Register it first; apply on a folder does so in order. %s", fault.From(err).Hint)
 		} else if err != nil {
 			return err

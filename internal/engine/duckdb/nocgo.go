@@ -14,7 +14,7 @@ import (
 const Available = false
 
 var errAbsent = fault.New(fault.SourceUnavailable,
-	"this build of Tideline lacks DuckDB, so it has no duckdb: sources, no ref and no /v1/sql").
+	"this build of Tideline lacks DuckDB, so it has no duckdb: sources, and no refs, aggregates, endpoints or /v1/sql").
 	WithHint("Use a trino:// source, or build Tideline with a C compiler and CGO_ENABLED=1.")
 
 // Open reports that this build lacks DuckDB.

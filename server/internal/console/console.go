@@ -78,6 +78,14 @@ func (c *Console) Routes() []Route {
 		{get, "/console/runs/:id", c.serve((*visit).run)},
 		{get, "/console/runs/:id/progress", c.serve((*visit).progress)},
 
+		{get, endpointsPath, c.serve((*visit).endpoints)},
+		{get, "/console/new-endpoint", c.serve((*visit).editEndpoint)},
+		{post, "/console/new-endpoint", c.serve((*visit).submitEndpoint)},
+		{get, endpointsPath + "/:endpoint", c.serve((*visit).endpoint)},
+		{post, endpointsPath + "/:endpoint", c.serve(attempt((*visit).manageEndpoint, (*visit).endpoint))},
+		{get, endpointsPath + "/:endpoint/edit", c.serve((*visit).editEndpoint)},
+		{post, endpointsPath + "/:endpoint/edit", c.serve((*visit).submitEndpoint)},
+
 		{get, "/console/tokens", c.serve((*visit).tokens)},
 		{post, "/console/tokens", c.serve(attempt((*visit).changeTokens, (*visit).tokens))},
 	}

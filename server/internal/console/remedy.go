@@ -104,7 +104,7 @@ func (v *visit) requestProblem(err *fault.Error, a *apiView) *problem {
 		p.offer("Someone changed it a moment ago. Its Settings page has the present definition.")
 	case fault.HasDependents:
 		for _, name := range details.Dependents {
-			p.offer("", linkTo("Open "+name, apiPath(name)+"/settings"))
+			p.offer("", v.dependentLink(name, a))
 		}
 	case fault.RateLimited, fault.Overloaded:
 		p.offer("Nothing was changed. Wait a few seconds.", linkTo("Try again", v.returnPath()))

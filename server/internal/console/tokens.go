@@ -8,10 +8,11 @@ import (
 )
 
 type tokensView struct {
-	Tokens []api.Token
-	APIs   []choice
-	Log    []api.AuditEntry
-	Now    time.Time
+	Tokens    []api.Token
+	APIs      []choice
+	Endpoints []choice
+	Log       []api.AuditEntry
+	Now       time.Time
 }
 
 func (v *visit) tokens() (err error) {
@@ -31,6 +32,14 @@ func (v *visit) tokens() (err error) {
 		t.APIs = append(t.APIs, choice{Value: api.Name, Label: api.Name})
 	}
 	t.APIs = choose(t.APIs, v.r.PostForm["apis"]...)
+	endpoints, err := v.service.Endpoints(v.caller, api.Filter{})
+	if err != nil {
+		return err
+	}
+	for _, e := range endpoints {
+		t.Endpoints = append(t.Endpoints, choice{Value: e.Name, Label: e.Name})
+	}
+	t.Endpoints = choose(t.Endpoints, v.r.PostForm["endpoints"]...)
 	return v.render("tokens", page{Title: "Tokens", Body: t})
 }
 
@@ -47,7 +56,7 @@ func (v *visit) changeTokens() error {
 	}
 	issued, err := v.service.CreateToken(v.caller, api.TokenRequest{
 		Name: strings.TrimSpace(v.typed("name")), Role: api.Role(v.typed("role")),
-		APIs: v.r.PostForm["apis"], ExpiresIn: lifetime,
+		APIs: v.r.PostForm["apis"], Endpoints: v.r.PostForm["endpoints"], ExpiresIn: lifetime,
 	})
 	if err != nil {
 		return err
