@@ -1201,6 +1201,9 @@ components:
         queries: {type: array, description: Empty in an API's `last_run`., items: {$ref: "#/components/schemas/Query"}}
         version: {type: integer, format: int64, description: Of the rows when the run ended.}
         drift: {$ref: "#/components/schemas/Drift"}
+        inputs: {type: array, description: "The tables that `watch` looked at.", items: {$ref: "#/components/schemas/Input"}}
+        idle: {type: boolean, description: "`watch` found nothing to fetch."}
+        watch_cu: {type: number, description: The part of the cost that went on metadata.}
         warnings: {type: array, items: {$ref: "#/components/schemas/Warning"}}
         error:
           description: |
@@ -1213,7 +1216,7 @@ components:
           type: object
           description: Present while it runs.
           properties:
-            phase: {type: string, enum: [probe, fetch, store]}
+            phase: {type: string, enum: [probe, watch, fetch, store]}
             pieces_done: {type: integer}
             pieces: {type: integer}
             rows: {type: integer, format: int64}
@@ -1226,7 +1229,7 @@ components:
       description: One attempt at one statement.
       required: [purpose, sql, engine_id, cost]
       properties:
-        purpose: {type: string, enum: [fetch, probe]}
+        purpose: {type: string, enum: [fetch, probe, watch]}
         sql: {type: string}
         window: {$ref: "#/components/schemas/Range"}
         engine_id: {type: string, description: Trino's id for the query; empty on DuckDB.}
@@ -1269,6 +1272,9 @@ components:
         saved_cu: {type: number, description: "May be negative."}
         saving: {type: number, nullable: true, description: "saved_cu as a share of full_refresh_cu."}
         probe_cu: {type: number}
+        watch_cu: {type: number, description: "Of the queries of metadata."}
+        idle_refreshes: {type: integer, format: int64, description: "Refreshes under `watch` that fetched nothing."}
+        idle_saved_cu: {type: number, description: "Their part of saved_cu."}
         audit_cu: {type: number}
         failed_cu: {type: number, description: "Of the queries that failed or were cancelled."}
         rows_scanned: {type: integer, format: int64}
@@ -1297,6 +1303,9 @@ components:
         saved_cu: {type: number, description: "May be negative."}
         saving: {type: number, nullable: true, description: "saved_cu as a share of full_refresh_cu."}
         probe_cu: {type: number}
+        watch_cu: {type: number, description: "Of the queries of metadata."}
+        idle_refreshes: {type: integer, format: int64, description: "Refreshes under `watch` that fetched nothing."}
+        idle_saved_cu: {type: number, description: "Their part of saved_cu."}
         audit_cu: {type: number}
         failed_cu: {type: number, description: "Of the queries that failed or were cancelled."}
         rows_scanned: {type: integer, format: int64}
@@ -1352,7 +1361,7 @@ components:
         at: {type: string, format: date-time, description: "When the query ended."}
         api: {type: string}
         run: {type: string}
-        purpose: {type: string, enum: [refresh, probe, audit]}
+        purpose: {type: string, enum: [refresh, probe, watch, audit]}
         engine_id: {type: string}
         failed: {type: boolean, description: "Or was cancelled."}
         cost: {$ref: "#/components/schemas/Cost"}
@@ -1375,6 +1384,15 @@ components:
         sees_beyond_current: {type: boolean, description: "An audit or a probe has looked further back."}
         candidates: {type: array, items: {$ref: "#/components/schemas/Candidate"}}
         auto: {$ref: "#/components/schemas/AutoLookback"}
+        watch:
+          type: object
+          description: Present if the tables can be watched, and that would be safer or cheaper than a lookback.
+          required: [safer, cheaper, reason, estimated_cu]
+          properties:
+            safer: {type: boolean, description: Changes were found beyond the lookback.}
+            cheaper: {type: boolean}
+            reason: {type: string}
+            estimated_cu: {type: number, nullable: true, description: "Of the periods that changed in an average refresh, without the metadata."}
         warnings: {type: array, items: {$ref: "#/components/schemas/Warning"}}
 
     Candidate:
@@ -1419,10 +1437,38 @@ components:
         saving: {type: number, nullable: true}
         worth_it: {type: boolean, nullable: true}
         verdict: {type: string}
+        watch: {$ref: "#/components/schemas/Watchability"}
         backfill: {$ref: "#/components/schemas/Trial"}
         lookbacks: {type: array, items: {$ref: "#/components/schemas/Trial"}, description: "The definition's own, then those asked for."}
         projection: {$ref: "#/components/schemas/Projection"}
         warnings: {type: array, items: {$ref: "#/components/schemas/Warning"}}
+
+    Watchability:
+      type: object
+      description: Whether `watch` would serve the definition.
+      required: [possible, reason, tables, idle_cu]
+      properties:
+        possible: {type: boolean, description: Every change to the tables would be found.}
+        reason: {type: string}
+        idle_cu: {type: number, nullable: true, description: Of a refresh that finds no change.}
+        tables:
+          type: array
+          items:
+            type: object
+            required: [table, method]
+            properties:
+              table: {type: string}
+              method: {type: string, enum: [by_period, as_whole, unchanged_only, not_watched, ignored, unreadable]}
+              reason: {type: string}
+
+    Input:
+      type: object
+      required: [table, state, periods, reason]
+      properties:
+        table: {type: string, description: Empty for a cause that lies in no one table.}
+        state: {type: string, enum: [unchanged, changed, ignored, unwatched]}
+        periods: {type: array, description: Those that it made due., items: {$ref: "#/components/schemas/Range"}}
+        reason: {type: string}
 
     Trial:
       type: object
@@ -1495,6 +1541,7 @@ components:
               as_of: {type: string, format: date-time}
               kind: {$ref: "#/components/schemas/RunKind"}
               run: {type: string}
+              tables: {type: array, items: {type: string}, description: "Those whose changes made `watch` read the range."}
         drift: {type: array, items: {$ref: "#/components/schemas/PeriodDrift"}}
         next_window:
           nullable: true
