@@ -25,6 +25,7 @@ type measure struct {
 var measures = []measure{
 	{"reads", measureReads},
 	{"refreshing", measureRefreshing},
+	{"release", measureRelease},
 	{"store", measureStore},
 	{"merge", measureMerge},
 	{"duckdb", measureDuckDB},
