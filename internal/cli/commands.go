@@ -21,7 +21,7 @@ func addCommands(root *cobra.Command, c *config.Config) {
 		commands []*cobra.Command
 	}{
 		{"Define APIs:", []*cobra.Command{applyCommand(c), renderCommand(c), listCommand(c), showCommand(c), deleteCommand(c)}},
-		{"Read rows:", []*cobra.Command{rowsCommand(c), exportCommand(c), sqlCommand(c), endpointCommand(c), snapshotsCommand(c)}},
+		{"Read rows:", []*cobra.Command{rowsCommand(c), aggregateCommand(c), exportCommand(c), sqlCommand(c), endpointCommand(c), snapshotsCommand(c)}},
 		{"Run:", []*cobra.Command{
 			startCommand(c, api.Refresh, "Bring an API up to date, with a backfill if it has had none"),
 			startCommand(c, api.Rebuild, "Load all of an API's rows again; the old ones serve meanwhile"),

@@ -32,12 +32,13 @@ func (sel *selection) flags(cmd *cobra.Command) {
 	f := cmd.Flags()
 	f.StringArrayVarP(&sel.where, "where", "w", nil, "a `filter`, the same as an argument: COLUMN=op.value")
 	f.StringVar(&sel.columns, "select", "", "the `columns` to give, with commas between")
-	f.StringVar(&sel.order, "order", "", "the `columns` to sort by, each with an optional .desc (default the key)")
+	f.StringVar(&sel.order, "order", "", "the `columns` to sort by, each with an optional .desc and .nullsfirst (default the key)")
 	f.StringVar(&sel.snapshot, "snapshot", "", "read this `snapshot`: an id, a date, or all")
 }
 
-const filterHelp = "A filter is COLUMN=op.value, where op is eq, neq, gt, gte, lt, lte, in.(a,b), like.ab*\n" +
-	"or is.null, with not. before it for the opposite. A row must pass all the filters."
+const filterHelp = "A filter is COLUMN=op.value, where op is eq, neq, gt, gte, lt, lte, in.(a,b), like.ab*,\n" +
+	"ilike.ab* or is.null, with not. before it for the opposite. A row must pass all the\n" +
+	"filters. For alternatives, write '_or=(status.eq.paid,amount.gt.100)'."
 
 // query reads the arguments that are filters, and gives back the others.
 func (sel *selection) query(cmd *cobra.Command, args []string) (query url.Values, rest []string, err error) {
@@ -224,6 +225,9 @@ func (s *session) noteRows(t *screen.Table, rows int, more string) {
 func (s *session) noteStale(meta client.RowsMeta) {
 	if meta.Stale {
 		s.notes.Printf("warning: these rows are stale: the last refresh failed, or a scheduled one is overdue")
+	}
+	if meta.DriftRows > 0 {
+		s.notes.Printf("warning: an audit found drift from the source in %s, which no repair has mended yet", display.Plural(meta.DriftRows, "row"))
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"tideline/internal/client"
 	"tideline/internal/config"
 	"tideline/internal/display"
+	"tideline/internal/rowfilter"
 )
 
 func tokenCommand(c *config.Config) *cobra.Command {
@@ -24,6 +25,7 @@ func tokenCommand(c *config.Config) *cobra.Command {
 
 func createTokenCommand(c *config.Config) *cobra.Command {
 	var request api.TokenRequest
+	var claims string
 	cmd := &cobra.Command{
 		Use: "create NAME", SuggestFor: []string{"add", "new"},
 		Short: "Create a token and print it, this once",
@@ -38,6 +40,10 @@ func createTokenCommand(c *config.Config) *cobra.Command {
 			}
 			for i, name := range request.Endpoints {
 				request.Endpoints[i] = strings.TrimSpace(name)
+			}
+			var err error
+			if request.Claims, err = rowfilter.ParseClaims(claims); err != nil {
+				return err
 			}
 			token, err := s.client.CreateToken(s.ctx, request)
 			return present(s, token, err, func(t api.IssuedToken) {
@@ -54,6 +60,7 @@ func createTokenCommand(c *config.Config) *cobra.Command {
 	f.StringVar((*string)(&request.Role), "role", string(api.Reader), "the `role`: reader, editor or admin")
 	f.StringSliceVar(&request.APIs, "apis", nil, "the `APIs` that it may read, with commas between")
 	f.StringSliceVar(&request.Endpoints, "endpoints", nil, "the `endpoints` that it may call, with commas between")
+	f.StringVar(&claims, "claims", "", "which customer it is, for row filters: `JSON` such as '{\"shop\": 7}'")
 	f.StringVar(&request.ExpiresIn, "expires-in", "", "how long it lasts, as a `duration` such as 90d (default for ever)")
 	f.StringVar(&request.ExpiresAt, "expires-at", "", "the `date` or time at which it ends")
 	completeChoices(cmd, "role", string(api.Reader), string(api.Editor), string(api.Admin))
@@ -75,12 +82,12 @@ func listTokensCommand(c *config.Config) *cobra.Command {
 					s.notes.Printf("There are no named tokens. Make one with: tideline token create NAME --role editor")
 					return
 				}
-				t := s.out.Table("NAME", "ROLE", "EXPIRES", "CREATED", "BY", "APIS", "ENDPOINTS")
+				t := s.out.Table("NAME", "ROLE", "EXPIRES", "CREATED", "BY", "APIS", "ENDPOINTS", "CLAIMS")
 				for _, token := range all.Data {
 					expired := when(token.ExpiresAt != nil && token.ExpiresAt.Before(time.Now()), " (expired)")
 					t.Row(token.Name, string(token.Role), display.Instant(token.ExpiresAt, time.UTC)+expired,
 						display.Instant(&token.CreatedAt, time.UTC), token.CreatedBy, cmp.Or(joined(token.APIs...), display.None),
-						cmp.Or(joined(token.Endpoints...), display.None))
+						cmp.Or(joined(token.Endpoints...), display.None), cmp.Or(token.Claims.String(), display.None))
 				}
 				t.Flush()
 			})

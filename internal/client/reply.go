@@ -41,10 +41,12 @@ type History[T any] = List[Reply[T]]
 
 // RowsMeta is the part of a reply's meta that the command line uses.
 type RowsMeta struct {
-	Columns []api.Column `json:"columns"`
-	Stale   bool         `json:"stale"`
-	Next    string       `json:"next"`
-	Count   int64        `json:"count"`
+	Columns   []api.Column `json:"columns"`
+	Stale     bool         `json:"stale"`
+	Next      string       `json:"next"`
+	Count     int64        `json:"count"`
+	DriftRows int64        `json:"drift_rows"`
+	Truncated bool         `json:"truncated"`
 }
 
 // Rows is a page of rows, each a JSON object.

@@ -100,6 +100,11 @@ func (c *Client) Row(ctx context.Context, name string, key []string, query url.V
 	return call[Row](ctx, c, request{path: append([]string{"apis", name, "rows"}, key...), query: query})
 }
 
+// Aggregate gives sums and counts by group. The query holds select, and any filters.
+func (c *Client) Aggregate(ctx context.Context, name string, query url.Values) (Reply[Rows], error) {
+	return call[Rows](ctx, c, request{path: []string{"apis", name, "aggregate"}, query: query})
+}
+
 // Export streams all the rows that the query selects.
 func (c *Client) Export(ctx context.Context, name string, query url.Values) (io.ReadCloser, error) {
 	return c.download(ctx, request{path: []string{"apis", name, "export"}, query: query})

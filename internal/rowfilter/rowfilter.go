@@ -9,6 +9,9 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
+
+	"tideline/internal/fault"
 )
 
 // Rule keeps the rows whose column equals the caller's claim, or is in it if the claim is a list.
@@ -44,6 +47,24 @@ func (f Filter) Includes(g Filter) bool {
 // Claims say which customer a caller is. Each value is JSON as it was sent, so a
 // long integer keeps its digits.
 type Claims map[string]json.RawMessage
+
+// ParseClaims reads claims that a person typed as a JSON object. Blank text is none.
+func ParseClaims(text string) (c Claims, err error) {
+	if strings.TrimSpace(text) != "" && json.Unmarshal([]byte(text), &c) != nil {
+		return nil, fault.New(fault.BadRequest, "the claims %.80q are not a JSON object", text).
+			WithField("claims").WithHint(`Write {"shop": 7}, or {"shop": [7, 8], "region": "north"}.`)
+	}
+	return c, nil
+}
+
+// String gives the claims as JSON, or "" if there are none.
+func (c Claims) String() string {
+	if len(c) == 0 {
+		return ""
+	}
+	text, _ := json.Marshal(c) // each value is JSON already
+	return string(text)
+}
 
 // MaxValues is the length of the longest list that a claim may be.
 const MaxValues = 1000

@@ -66,6 +66,7 @@ func (c *Console) Routes() []Route {
 		{post, anAPI + "/edit", c.serve((*visit).submitDefinition)},
 
 		{get, anAPI, c.serve((*visit).rows)},
+		{get, anAPI + "/totals", c.serve((*visit).totals)},
 		{get, anAPI + "/cost", c.serve((*visit).cost)},
 		{get, anAPI + "/timeline", c.serve((*visit).timeline)},
 		{get, anAPI + "/lookback", c.serve((*visit).lookback)},

@@ -75,6 +75,7 @@ func gridOf(result api.Result) (*grid, error) {
 var operators = []choice{
 	{Value: "eq", Label: "="}, {Value: "neq", Label: "≠"}, {Value: "gt", Label: ">"}, {Value: "gte", Label: "≥"},
 	{Value: "lt", Label: "<"}, {Value: "lte", Label: "≤"}, {Value: "like", Label: "matches (* is any text)"},
+	{Value: "ilike", Label: "matches in any case"},
 	{Value: "in", Label: "is one of (a, b, c)"}, {Value: "is.null", Label: "is NULL"}, {Value: "not.is.null", Label: "is not NULL"},
 }
 
@@ -83,18 +84,18 @@ type rowsView struct {
 	path  string
 	query url.Values // without the cursor
 
-	Grid               *grid // nil if there are no rows to ask for, or the query is bad
-	Page               read.Page
-	Paged              bool
-	First, Last        int64 // the rows' positions, from 1; 0 if not known
-	PreviousURL        string
-	CountURL           string
-	Filters            []link // each with the URL that removes it
-	Kept               []parameter
-	Columns, Operators []choice
-	Snapshots          []choice
-	Downloads          []link
-	URL, Curl          string
+	Grid                *grid // nil if there are no rows to ask for, or the query is bad
+	Page                read.Page
+	Paged               bool
+	First, Last         int64 // the rows' positions, from 1; 0 if not known
+	PreviousURL         string
+	CountURL, TotalsURL string
+	Filters             []link // each with the URL that removes it
+	Kept                []parameter
+	Columns, Operators  []choice
+	Snapshots           []choice
+	Downloads           []link
+	URL, Curl           string
 }
 
 type link struct{ Text, URL string }
@@ -223,7 +224,7 @@ func (r *rowsView) describeSnapshot(src *read.Source, a *apiView) {
 		version, asOf := meta.Version, meta.RefreshedAt
 		for _, s := range src.Snapshots {
 			if chosen != "all" && s.Version == version && s.AsOf.Equal(asOf) {
-				a.Snapshot = display.Plural(s.RowCount, "row") + ", as of " + display.Moment(s.AsOf, a.Zone)
+				a.Snapshot = snapshotSize(src, s) + ", as of " + display.Moment(s.AsOf, a.Zone)
 			}
 		}
 	} else if err == nil {
@@ -250,10 +251,18 @@ func (r *rowsView) describe(src *read.Source, zone *time.Location) {
 	if len(src.Snapshots) > 0 {
 		r.Snapshots = []choice{{Label: "Latest rows"}, {Value: "all", Label: "All snapshots"}}
 		for _, s := range slices.Backward(src.Snapshots) {
-			r.Snapshots = append(r.Snapshots, choice{Value: strconv.FormatUint(s.ID, 10), Label: display.Moment(s.AsOf, zone) + " · " + display.Plural(s.RowCount, "row")})
+			r.Snapshots = append(r.Snapshots, choice{Value: strconv.FormatUint(s.ID, 10), Label: display.Moment(s.AsOf, zone) + " · " + snapshotSize(src, s)})
 		}
 		r.Snapshots = choose(r.Snapshots, r.query.Get("snapshot"))
 	}
+}
+
+// snapshotSize keeps from a customer how many rows the others have.
+func snapshotSize(src *read.Source, s read.Snapshot) string {
+	if src.SnapshotsFiltered() {
+		return "Your rows"
+	}
+	return display.Plural(s.RowCount, "row")
 }
 
 func filterWords(filter string) string {
@@ -266,18 +275,25 @@ func filterWords(filter string) string {
 	return shorten(filter, 80)
 }
 
-// address gives the ways to the same rows from outside the console.
-func (r *rowsView) address(v *visit, a *apiView, query url.Values) {
+// publicAddress gives the URL of one of an API's routes, and a curl command for it.
+func (v *visit) publicAddress(a *apiView, route string) (address, curl string) {
 	scheme := "http://"
 	if overTLS(v.r) {
 		scheme = "https://"
 	}
-	r.URL = scheme + v.r.Host + "/v1/apis/" + a.Name + "/rows" + encode(query)
-	r.Curl = "curl '" + strings.ReplaceAll(r.URL, "'", `'\''`) + "'"
+	address = scheme + v.r.Host + "/v1/apis/" + a.Name + route
+	curl = "curl '" + strings.ReplaceAll(address, "'", `'\''`) + "'"
 	if !a.Public {
-		r.Curl += ` -H "Authorization: Bearer $TIDELINE_TOKEN"`
+		curl += ` -H "Authorization: Bearer $TIDELINE_TOKEN"`
 	}
+	return address, curl
+}
+
+// address gives the ways to the same rows from outside the console.
+func (r *rowsView) address(v *visit, a *apiView, query url.Values) {
+	r.URL, r.Curl = v.publicAddress(a, "/rows"+encode(query))
 	whole := with(with(r.query, "limit"), "count")
+	r.TotalsURL = r.path + "/totals" + encode(with(with(whole, "order"), "select"))
 	for _, format := range []string{"CSV", "NDJSON", "Parquet"} {
 		r.Downloads = append(r.Downloads, link{format, r.path + "/export" + encode(with(whole, "format", strings.ToLower(format)))})
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"tideline/internal/api"
+	"tideline/internal/rowfilter"
 )
 
 type tokensView struct {
@@ -54,9 +55,13 @@ func (v *visit) changeTokens() error {
 	if strings.EqualFold(lifetime, "never") {
 		lifetime = ""
 	}
+	claims, err := rowfilter.ParseClaims(v.typed("claims"))
+	if err != nil {
+		return err
+	}
 	issued, err := v.service.CreateToken(v.caller, api.TokenRequest{
 		Name: strings.TrimSpace(v.typed("name")), Role: api.Role(v.typed("role")),
-		APIs: v.r.PostForm["apis"], Endpoints: v.r.PostForm["endpoints"], ExpiresIn: lifetime,
+		APIs: v.r.PostForm["apis"], Endpoints: v.r.PostForm["endpoints"], ExpiresIn: lifetime, Claims: claims,
 	})
 	if err != nil {
 		return err
