@@ -24,6 +24,10 @@ type measure struct {
 
 var measures = []measure{
 	{"reads", measureReads},
+	{"bare", measureBare},
+	{"queries", measureQueries},
+	{"customers", measureCustomers},
+	{"sorted-export", measureSortedExport},
 	{"refreshing", measureRefreshing},
 	{"release", measureRelease},
 	{"store", measureStore},

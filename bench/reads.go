@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log"
 	"strconv"
-	"strings"
 	"time"
 )
 
@@ -86,20 +85,18 @@ func measureReads(b *bench) {
 		{"one row", rowPath, "SELECT * FROM events WHERE id = :id", datasetteRow},
 		{"a 100-row page", pagePath, "SELECT * FROM events WHERE id >= :id ORDER BY id LIMIT 100", datasettePage},
 	} {
-		body := c.whole.get(strings.Replace(kind.path, "{}", fmt.Sprint(events{}.key(0)), 1))
-		log.Printf("%s has %d bytes", kind.name, len(body))
 		sides := []func() float64{
-			b.peak(c.whole.load(kind.path, keys)), b.peak(load{b.startBare(body), c.whole.token, kind.path, keys}),
+			b.peak(c.whole.load(kind.path, keys)),
 			b.peak(c.tenth.load(kind.path, keys)), pg.peak(kind.query), b.peak(load{datasette, "none", kind.datasette, keys}),
 		}
 		alternate(1, sides...) // to warm each
 		taken := alternate(b.rounds, sides...)
-		whole, bare, tenth := taken[0], taken[1], taken[2]
+		whole, tenth := taken[0], taken[1]
 		for _, peer := range []struct {
 			name  string
 			rates samples
 			least float64
-		}{{"bare Gin", bare, 0.8}, {"PostgreSQL", taken[3], 1}, {"Datasette", taken[4], 50}} {
+		}{{"PostgreSQL", taken[2], 1}, {"Datasette", taken[3], 50}} {
 			report(kind.name+", against "+peer.name, perSecond, whole, peer.rates, atLeast(peer.least))
 			report(withATenth, perSecond, tenth, peer.rates, noTarget)
 		}

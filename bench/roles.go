@@ -2,6 +2,7 @@ package main
 
 import (
 	"log"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -12,6 +13,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"tideline/internal/cli"
+	"tideline/internal/gather"
 )
 
 // roleVariable makes this program one of the servers, so that each has a process of its own.
@@ -49,11 +51,13 @@ func serveBytes(address string, body []byte) {
 	engine, length := gin.New(), strconv.Itoa(len(body))
 	send := func(c *gin.Context) {
 		c.Header("Content-Length", length) // or a page would be sent in chunks, which is slower
-		c.Data(http.StatusOK, "application/json", body)
+		c.Header("Content-Type", "application/json")
+		gather.Write(c.Writer, c.Request, body)
 	}
 	engine.GET("/v1/apis/:name/rows", send)
 	engine.GET("/v1/apis/:name/rows/:key", send)
-	check(engine.Run(address))
+	// It has Tideline's listener, which sends a page in one system call.
+	check(gather.Serve(&http.Server{Handler: engine}, must(net.Listen("tcp", address))))
 }
 
 // startBare gives the address of a Gin that answers every request for rows with body.

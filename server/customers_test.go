@@ -74,18 +74,20 @@ func TestTheRulesOfARowFilter(t *testing.T) {
 		return c.Call("PUT /v1/apis/"+name+"?run=false", definition)
 	}
 	for definition, field := range map[string]string{
-		shops + filter + "\naccess: public":                        "access",
+		shops + filter + "\naccess: public":                       "access",
 		strings.Replace(shops, "primary_key: id", "", 1) + filter: "primary_key",
-		shops + "\nrow_filter: {store: shop}":                      "row_filter",
-		shops + "\nrow_filter: {shop: }":                           "row_filter",
-		shops + "\nrow_filter: shop = 7":                           "row_filter",
+		shops + "\nrow_filter: {store: shop}":                     "row_filter",
+		shops + "\nrow_filter: {shop: }":                          "row_filter",
+		shops + "\nrow_filter: shop = 7":                          "row_filter",
 	} {
 		if got := put(owner, "t", definition).Want(http.StatusUnprocessableEntity).Fault().Details.Field; got != field {
 			t.Errorf("%s\nblames %s", definition, got)
 		}
 	}
 
-	child := func(parent string) string { return "primary_key: id\nbackfill_sql: SELECT * FROM {{ ref \"" + parent + "\" }}" }
+	child := func(parent string) string {
+		return "primary_key: id\nbackfill_sql: SELECT * FROM {{ ref \"" + parent + "\" }}"
+	}
 	owner.Publish("t", shops)
 	put(other, "early", child("t")).Want(http.StatusCreated)
 	added := put(owner, "t", shops+filter)

@@ -106,6 +106,7 @@ func (a *App) open() (err error) {
 		return err
 	}
 	a.Service.SetAdminToken(a.AdminToken)
+	a.setJWT(*c)
 	a.Handler = server.New(a.Service, server.Options{
 		Logger: a.log, CORSOrigins: c.CORSOrigins, TrustedProxies: c.TrustedProxies,
 		TokenRate: c.TokenRate, TokenBurst: c.TokenBurst, PublicRate: c.PublicRate, PublicBurst: c.PublicBurst,

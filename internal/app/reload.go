@@ -18,7 +18,7 @@ import (
 )
 
 // reloadable are the settings whose new values Reload takes, besides the sources.
-var reloadable = []string{"token", "webhook_url", "webhook_secret"}
+var reloadable = []string{"token", "webhook_url", "webhook_secret", "jwt_secret", "jwt_jwks_url", "jwt_issuer", "jwt_audience", "jwt_grants"}
 
 // Reload takes new sources and secrets: all of them, or none if it fails. Queries
 // under way finish on their old source. It must not overlap itself or Close.
@@ -41,6 +41,7 @@ func (a *App) Reload(c config.Config) error {
 	}
 
 	a.Service.SetAdminToken(token)
+	a.setJWT(c)
 	a.Service.SetWebhook(service.Webhook{URL: c.WebhookURL, Secret: c.WebhookSecret})
 	old, drained := a.sources, a.Service.SetSources(sources)
 	a.sources = sources

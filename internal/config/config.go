@@ -30,6 +30,9 @@ type Config struct {
 
 	WebhookURL, WebhookSecret string
 
+	JWTSecret, JWKSURL, JWTIssuer, JWTAudience string
+	JWTGrants                                  []string
+
 	CORSOrigins    []string
 	TrustedProxies []netip.Prefix
 	// Rates are requests a second; 0 is no limit, and a burst of 0 is twice the rate.
@@ -85,6 +88,7 @@ func (c *Config) ServeFlags(f *pflag.FlagSet) {
 	f.StringVar(&c.TLSKey, "tls-key", c.TLSKey, "the PEM `file` of the certificate's key")
 	f.StringVar(&c.WebhookURL, "webhook-url", c.WebhookURL, "the `URL` that is told of failure, recovery and drift")
 	f.StringVar(&c.WebhookSecret, "webhook-secret", c.WebhookSecret, "the `secret` that signs each webhook call")
+	c.jwtFlags(f)
 	f.StringSliceVar(&c.CORSOrigins, "cors-origins", c.CORSOrigins, "the `origins` whose pages may call the API, or *")
 	f.Var((*networks)(&c.TrustedProxies), "trusted-proxies", "the proxies whose X-Forwarded-For is believed")
 	f.Float64Var(&c.TokenRate, "token-rate", c.TokenRate, "`requests` a second for each token (default no limit)")
@@ -152,6 +156,9 @@ func (c *Config) Check() error {
 	}
 	if u, err := url.Parse(c.WebhookURL); c.WebhookURL != "" && (err != nil || !isWeb(u)) {
 		return invalid("webhook_url is not an http or https URL").WithHint("Write it as https://host/path.")
+	}
+	if err := c.checkJWT(); err != nil {
+		return err
 	}
 	for _, origin := range c.CORSOrigins {
 		u, err := url.Parse(origin)
