@@ -24,8 +24,7 @@ func measureQueries(b *bench) {
 	r := b.serveEvents(b.warehouse(b.csv()), "")
 	r.call(http.MethodPut, "/v1/endpoints/totals", "params: {least: {type: integer}}\nsql: "+
 		strings.NewReplacer("events", `{{ ref "events" }}`, "{}", `{{ param "least" }}`).Replace(totalsSQL))
-	local := must(sql.Open("duckdb", ""))
-	b.cleanup(func() { _ = local.Close() })
+	local := b.open("duckdb", "")
 	must(local.ExecContext(b.ctx, "CREATE TABLE events ("+eventSchema+"); COPY events FROM "+literal(b.csv())+" (HEADER false)"))
 	pg := b.startPostgres()
 	pg.loadEvents(b.csv())

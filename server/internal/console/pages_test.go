@@ -120,6 +120,7 @@ var rights = map[string]struct {
 	"POST /console/new":                {"action=preview&backfill_sql=SELECT+1+AS+n", verdicts{401, 403, 403, 200, 200, 200}},
 	"GET /console/apis/:name":          {"", readers(200)},
 	"GET /console/apis/:name/export":   {"", readers(200)},
+	"GET /console/apis/:name/totals":   {"", readers(200)},
 	"GET /console/apis/:name/lineage":  {"", readers(200)},
 	"GET /console/apis/:name/settings": {"", readers(200)},
 	"GET /console/apis/:name/cost":     {"", editors(200)},
@@ -347,7 +348,7 @@ func TestEachKindOfAPIHasAllOfItsPages(t *testing.T) {
 			}
 		}
 		s.Refresh(name, `{"kind": "verify"}`)
-		for _, tab := range []string{"", "/cost", "/timeline", "/runs", "/lineage", "/settings", "/edit"} {
+		for _, tab := range []string{"", "/totals", "/cost", "/timeline", "/runs", "/lineage", "/settings", "/edit"} {
 			if page := admin.do("GET /console/apis/"+name+tab, "").want(t, http.StatusOK).body; regexp.MustCompile(`NaN|Inf%|ZgotmplZ|%!`).MatchString(page) {
 				t.Errorf("%s%s is misprinted: %s", name, tab, page)
 			}

@@ -35,8 +35,8 @@ type totalsView struct {
 	Title, Omitted                     string
 }
 
-// A total is what the form asks for.
-type total struct {
+// totalsForm is what the form asks for.
+type totalsForm struct {
 	function, of, by string
 	per              string // the bucket; empty if by is not a time
 }
@@ -58,7 +58,7 @@ func (v *visit) totals() error {
 		asked := t.offer(src)
 		request := asked.request(query)
 		t.URL, t.Curl = v.publicAddress(a, "/aggregate"+encode(request))
-		if err := t.compute(v, src, asked, request, a.Zone); err != nil {
+		if err := t.compute(v, src, asked, request); err != nil {
 			v.report(err) // above the form, so that the choice can be changed
 		}
 		return t, nil
@@ -66,7 +66,7 @@ func (v *visit) totals() error {
 }
 
 // offer fills in the form, and gives what it asks for. By default that is the number of rows a day.
-func (t *totalsView) offer(src *read.Source) total {
+func (t *totalsView) offer(src *read.Source) totalsForm {
 	var times, numbers []string
 	for _, c := range src.Columns() {
 		t.Values = append(t.Values, choice{Value: c.Name, Label: c.Name})
@@ -82,7 +82,7 @@ func (t *totalsView) offer(src *read.Source) total {
 		}
 	}
 	first := src.Columns()[0].Name
-	asked := total{
+	asked := totalsForm{
 		function: cmp.Or(t.query.Get("_function"), "count"),
 		of:       cmp.Or(t.query.Get("_of"), cmp.Or(numbers...), first),
 		by:       cmp.Or(t.query.Get("_by"), cmp.Or(times...), first),
@@ -91,16 +91,19 @@ func (t *totalsView) offer(src *read.Source) total {
 	if slices.Contains(times, asked.by) {
 		asked.per = per
 	}
-	for i := 0; i < len(read.Buckets) && len(times) > 0; i++ {
-		t.Buckets = append(t.Buckets, choice{Value: read.Buckets[i], Label: read.Buckets[i]})
+	if len(times) > 0 {
+		for _, bucket := range read.Buckets {
+			t.Buckets = append(t.Buckets, choice{Value: bucket, Label: bucket})
+		}
+		t.Buckets = choose(t.Buckets, per)
 	}
-	t.Groups = choose(slices.Clone(t.Values), asked.by)
-	t.Functions, t.Values, t.Buckets = choose(slices.Clone(totalFunctions), asked.function), choose(t.Values, asked.of), choose(t.Buckets, per)
+	t.Groups = choose(t.Values, asked.by)
+	t.Functions, t.Values = choose(totalFunctions, asked.function), choose(t.Values, asked.of)
 	return asked
 }
 
 // request is the query string of the aggregate route.
-func (t total) request(page url.Values) url.Values {
+func (t totalsForm) request(page url.Values) url.Values {
 	group, value, order := selectName(t.by), "count()", t.function+".desc"
 	if t.function != "count" {
 		value = selectName(t.of) + "." + t.function + "()"
@@ -126,7 +129,7 @@ func selectName(column string) string {
 	return quoted(column)
 }
 
-func (t *totalsView) compute(v *visit, src *read.Source, asked total, request url.Values, zone *time.Location) error {
+func (t *totalsView) compute(v *visit, src *read.Source, asked totalsForm, request url.Values) error {
 	aggregate, err := src.Aggregate(request.Encode())
 	if err != nil {
 		return err
@@ -157,7 +160,7 @@ func (t *totalsView) compute(v *visit, src *read.Source, asked total, request ur
 			t.Omitted = "These are the latest " + display.Plural(maxGroups, asked.per) + ". Choose a longer period, or filter the rows, to see earlier ones."
 		}
 	}
-	if bars := totalBars(t.Grid, asked.per, cmp.Or(src.Zone, zone)); len(bars) > 0 {
+	if bars := totalBars(t.Grid, asked.per, src.Zone); len(bars) > 0 {
 		t.Chart = &chart{Title: t.Title, XTitle: asked.by, YTitle: value}
 		t.Chart.addTotals(bars)
 	}

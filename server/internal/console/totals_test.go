@@ -1,0 +1,50 @@
+//go:build cgo
+
+package console_test
+
+import (
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"tideline/internal/apptest"
+)
+
+var drawnBar = regexp.MustCompile(`<rect class="solid" x="([\d.]+)%" y="([\d.]+)%" width="[\d.]+%" height="([\d.]+)%" rx="2"><title>([^<]*)`)
+
+func TestTotalsAreDrawnInTimeAndOnlyOfTheCustomersRows(t *testing.T) {
+	s := apptest.Start(t)
+	s.WriteFile("sales.csv", "id,shop,day,net: <b>", "1,7,2026-01-05,0.25", "2,7,2026-01-20,0.5", "3,7,2026-02-01,-0.25", "4,7,2026-06-01,0.25", "5,8,2026-02-01,4000")
+	s.Publish("t", "policy: full\nprimary_key: id\nrow_filter: {shop: shop}\nsnapshots: {every: load, keep: 2}\nbackfill_sql: SELECT * FROM sales")
+	admin := signIn(t, s, s.Token)
+	admin.do("POST /console/tokens", "name=bad&role=reader&claims=shop").want(t, http.StatusBadRequest, "not a JSON object")
+	seven := signIn(t, s, s.Call("POST /v1/tokens", `{"name": "seven", "role": "reader", "apis": ["t"], "claims": {"shop": 7}}`).Field("token"))
+
+	page := seven.do("GET /console/apis/t/totals?_function=sum&_per=month", "").want(t, http.StatusOK, "Sum of net: &lt;b&gt; per month", "−0.2", "/aggregate?")
+	type drawn struct{ x, y, height float64 }
+	var bars []drawn
+	var tips []string
+	for _, m := range drawnBar.FindAllStringSubmatch(page.body, -1) {
+		number := func(i int) float64 { n, _ := strconv.ParseFloat(m[i], 64); return n }
+		bars, tips = append(bars, drawn{number(1), number(2), number(3)}), append(tips, m[4])
+	}
+	if got := strings.Join(tips, ", "); got != "2026-01-01: 0.75, 2026-02-01: -0.25, 2026-06-01: 0.25" {
+		t.Fatalf("the bars are %s", got)
+	}
+	january, february, june := bars[0], bars[1], bars[2]
+	if near := func(a, b float64) bool { return a > b-0.1 && a < b+0.1 }; !near(january.height, 3*june.height) ||
+		!near(february.y, june.y+june.height) || june.x-february.x < 3.5*(february.x-january.x) {
+		t.Errorf("the bars are out of proportion: %v", bars)
+	}
+
+	filtered := seven.do("GET /console/apis/t?id=gt.1", "").want(t, http.StatusOK, "4 rows")
+	seven.do("GET "+filtered.link(t, "Chart these rows"), "").want(t, http.StatusOK, "Number of rows per day", "id &gt; 1")
+	seven.do("GET /console/apis/t/totals?_function=sum&_of=day", "").want(t, http.StatusBadRequest, "needs numbers", "<select")
+	for _, path := range []string{"/", "/console/apis/t?snapshot=1", "/console/apis/t/lineage", "/console/apis/t/export", "/console/apis/t/totals?_function=max&_by=shop"} {
+		if body := seven.do("GET "+path, "").want(t, http.StatusOK).body; strings.Contains(body, "4000") || strings.Contains(body, "5 rows") {
+			t.Errorf("%s tells of another customer's rows", path)
+		}
+	}
+}
