@@ -212,6 +212,7 @@ paths:
       security: [{token: []}, {}]
       parameters:
         - {$ref: "#/components/parameters/Filters"}
+        - {$ref: "#/components/parameters/Or"}
         - {$ref: "#/components/parameters/Select"}
         - {$ref: "#/components/parameters/Order"}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 100}}
@@ -228,6 +229,7 @@ paths:
             ETag: {description: For If-None-Match., schema: {type: string}}
             Link: {description: "The next page, as rel=\"next\".", schema: {type: string}}
             X-Next-Cursor: {description: "`meta.next`, for CSV and NDJSON.", schema: {type: string}}
+            X-Drift-Rows: {description: "`meta.drift_rows`.", schema: {type: integer}}
             X-Total-Count: {description: "`meta.count`, for CSV and NDJSON.", schema: {type: integer}}
           content:
             application/json:
@@ -290,6 +292,7 @@ paths:
       parameters:
         - {name: format, in: query, schema: {type: string, enum: [csv, ndjson, parquet], default: csv}}
         - {$ref: "#/components/parameters/Filters"}
+        - {$ref: "#/components/parameters/Or"}
         - {$ref: "#/components/parameters/Select"}
         - {$ref: "#/components/parameters/Order"}
         - {name: limit, in: query, description: The most rows; by default all., schema: {type: integer, minimum: 1}}
@@ -303,6 +306,51 @@ paths:
             text/csv: {schema: {type: string}}
             application/x-ndjson: {schema: {type: string}}
             application/vnd.apache.parquet: {schema: {type: string, format: binary}}
+        "304": {$ref: "#/components/responses/NotModified"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/apis/{name}/aggregate:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    get:
+      operationId: aggregateRows
+      tags: [rows]
+      summary: Sum and count the rows, by group
+      description: Filters apply before grouping. A server that was built without cgo refuses this route.
+      security: [{token: []}, {}]
+      parameters:
+        - name: select
+          in: query
+          required: true
+          description: |
+            Items of the form `[alias:]column[.function()]`, or `count()`. The functions are `sum`,
+            `avg`, `min`, `max`, `count` and `count_distinct`. Plain columns are groups, and so are
+            the buckets `hour`, `day`, `week`, `month`, `quarter` and `year`.
+          schema: {type: string}
+          example: shop,month:day.month(),total:amount.sum(),count()
+        - {$ref: "#/components/parameters/Filters"}
+        - {$ref: "#/components/parameters/Or"}
+        - {name: order, in: query, description: "Columns of the result, each perhaps with `.desc` and `.nullsfirst`. The groups break ties.", schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 100}}
+        - {$ref: "#/components/parameters/PageFormat"}
+        - {$ref: "#/components/parameters/Snapshot"}
+        - {$ref: "#/components/parameters/Ints"}
+        - {$ref: "#/components/parameters/Raw"}
+      responses:
+        "200":
+          description: A row for each group.
+          headers:
+            ETag: {description: For If-None-Match., schema: {type: string}}
+            X-Truncated: {description: "`meta.truncated`, for CSV and NDJSON.", schema: {type: boolean}}
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data, meta]
+                properties:
+                  data: {type: array, items: {$ref: "#/components/schemas/Row"}}
+                  meta: {$ref: "#/components/schemas/RowsMeta"}
+            text/csv: {schema: {type: string}}
+            application/x-ndjson: {schema: {type: string}}
         "304": {$ref: "#/components/responses/NotModified"}
         default: {$ref: "#/components/responses/Error"}
 
@@ -779,12 +827,18 @@ components:
       explode: true
       description: |
         Any number of `COLUMN=op.value`, all of which must hold. The operators are `eq`,
-        `neq`, `gt`, `gte`, `lt`, `lte`, `in.(a,b)`, `like.ab*` and `is.null`, and `not.`
-        may come before each. Write `where.COLUMN` for a column that has a parameter's
+        `neq`, `gt`, `gte`, `lt`, `lte`, `in.(a,b)`, `like.ab*`, `ilike.ab*` and `is.null`,
+        and `not.` may come before each. Write `where.COLUMN` for a column that has a parameter's
         name or begins with `_`.
       schema: {type: object, additionalProperties: {type: string}}
+    Or:
+      name: _or
+      in: query
+      description: Conditions of which a row must pass one. `and(…)` and `or(…)` nest, 8 deep at most.
+      schema: {type: string}
+      example: (a.eq.1,b.is.null,and(c.gt.2,c.lt.9))
     Select: {name: select, in: query, description: "The columns to give, with commas between them.", schema: {type: string}}
-    Order: {name: order, in: query, description: "Columns, each perhaps with `.desc`. The key breaks ties, and NULLs come last.", schema: {type: string}}
+    Order: {name: order, in: query, description: "Columns, each perhaps with `.desc`, and with `.nullsfirst`, since NULLs come last by default. The key breaks ties.", schema: {type: string}}
     PageFormat: {name: format, in: query, schema: {type: string, enum: [json, csv, ndjson], default: json}}
     Snapshot: {name: snapshot, in: query, description: "A snapshot's id, a date, or `all`, which adds the column `_snapshot`.", schema: {type: string}}
     Ints: {name: ints, in: query, description: "With `string`, integers come in quotes.", schema: {type: string, enum: [number, string]}}
@@ -1000,6 +1054,10 @@ components:
         indexes: {type: array, items: {type: array, items: {type: string}}}
         binary: {type: string, enum: [base64, hex]}
         access: {type: string, enum: [token, public]}
+        row_filter:
+          type: object
+          description: Maps columns to claims. A reader sees only the rows whose column equals its claim, or is in it.
+          additionalProperties: {type: string}
         sensitivity: {$ref: "#/components/schemas/Sensitivity"}
         endorsement: {$ref: "#/components/schemas/Endorsement"}
 
@@ -1020,7 +1078,7 @@ components:
         sensitivity: {$ref: "#/components/schemas/Sensitivity"}
         endorsement: {$ref: "#/components/schemas/Endorsement"}
         columns: {type: array, items: {$ref: "#/components/schemas/Column"}}
-        row_count: {type: integer, format: int64}
+        row_count: {type: integer, format: int64, description: "Under a row filter, the caller's own rows."}
         version: {type: integer, format: int64, description: Of the rows; 0 before the backfill.}
         covered_through: {type: string, format: date-time, nullable: true, description: The `as_of` of the last refresh that succeeded.}
         refreshed_at: {type: string, format: date-time, nullable: true}
@@ -1140,6 +1198,7 @@ components:
         next: {type: string, nullable: true, description: The cursor of the next page.}
         count: {type: integer, format: int64, description: How many rows pass the filters.}
         truncated: {type: boolean, description: An aggregate had more groups than its limit. It is false for an endpoint.}
+        drift_rows: {type: integer, format: int64, description: "Rows that are known to differ from the source. Absent if none are, and under a row filter."}
         snapshot: {type: integer, format: int64, description: The id of the snapshot that was read.}
 
     Result:
@@ -1164,7 +1223,7 @@ components:
         id: {type: integer, format: int64}
         version: {type: integer, format: int64}
         as_of: {type: string, format: date-time}
-        row_count: {type: integer, format: int64}
+        row_count: {type: integer, format: int64, description: "Under a row filter, the caller's own rows."}
 
     RunRequest:
       type: object
@@ -1553,8 +1612,15 @@ components:
       properties:
         name: {type: string}
         role: {$ref: "#/components/schemas/Role"}
+        claims: {$ref: "#/components/schemas/Claims"}
         apis: {type: array, items: {type: string}}
         endpoints: {type: array, description: The endpoints that it may call., items: {type: string}}
+
+    Claims:
+      type: object
+      description: Which customer a reader is, for row filters. Each value is a string, a number, a boolean, or a list of up to 1,000 of those.
+      additionalProperties: {}
+      example: {shop: 7}
 
     TokenRequest:
       type: object
@@ -1562,6 +1628,7 @@ components:
       properties:
         name: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9_.@-]{0,62}$"}
         role: {$ref: "#/components/schemas/Role"}
+        claims: {$ref: "#/components/schemas/Claims"}
         apis: {type: array, description: "The APIs that a reader may read, or the sensitive ones that an editor may.", items: {type: string}}
         endpoints: {type: array, description: The endpoints that it may call., items: {type: string}}
         expires_at: {type: string, description: A date or a time.}
@@ -1573,6 +1640,7 @@ components:
       properties:
         name: {type: string}
         role: {$ref: "#/components/schemas/Role"}
+        claims: {$ref: "#/components/schemas/Claims"}
         apis: {type: array, items: {type: string}}
         endpoints: {type: array, description: The endpoints that it may call., items: {type: string}}
         expires_at: {type: string, format: date-time, nullable: true}

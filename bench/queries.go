@@ -44,7 +44,7 @@ func measureQueries(b *bench) {
 	overHTTP := func(path string) float64 { return timed(func() { r.get(path) }) }
 	sides := []func() float64{
 		unseen(15, aggregatePath, overHTTP), unseen(15, endpointPath, overHTTP),
-		unseen(15, totalsSQL, func(query string) float64 { return timed(func() { b.drain(local, query) }) }),
+		unseen(15, totalsSQL, func(query string) float64 { return timed(func() { b.readAll(local, query) }) }),
 		unseen(3, totalsSQL, func(query string) float64 { return pg.timed(query) }),
 	}
 	alternate(1, sides...) // to warm each
@@ -64,8 +64,8 @@ func measureQueries(b *bench) {
 	report("… the same from an endpoint", perSecond, taken[1], taken[2], atLeast(0.5))
 }
 
-// drain runs a query and reads its rows.
-func (b *bench) drain(db *sql.DB, query string) {
+// readAll steps through the rows of a query, which must have some.
+func (b *bench) readAll(db *sql.DB, query string) {
 	rows := must(db.QueryContext(b.ctx, query))
 	defer rows.Close()
 	n := 0

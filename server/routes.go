@@ -64,6 +64,7 @@ func (s *server) routes() []route {
 		{get, "/v1/apis/:name/rows", rowReader, nil, s.withRows(s.serveRows)},
 		{get, "/v1/apis/:name/rows/*key", rowReader, nil, s.withRows(s.serveRow)},
 		{get, "/v1/apis/:name/export", downloader, nil, s.withRows(s.serveExport)},
+		{get, "/v1/apis/:name/aggregate", downloader, nil, s.getAggregate},
 		{get, "/v1/apis/:name/openapi.json", rowReader, nil, s.withRows(serveAPISpec)},
 
 		{get, "/v1/endpoints", tokenHolder, []string{"owner", "q"}, s.listEndpoints},
