@@ -17,7 +17,7 @@ import (
 // The columns have fixed widths, since a row is printed before the next is known.
 const (
 	width     = 100
-	runRow    = "  %-6s  %-11s  %-24s  %7s %7s %7s %7s  %8s  %6s"
+	runRow    = "  %-6s  %-11s  %-25s  %7s %7s %7s %7s  %8s  %6s"
 	totalsRow = "  %-16s %9s %9s %7s   %12s %9s %7s"
 )
 
@@ -86,7 +86,7 @@ func (p page) row(asOf, kind string, run api.Run, saving string) {
 func (p page) step(name, result string) { p.line("  %-6s  %s", name, result) }
 
 func (p page) auditStep(run api.Run, result string) {
-	p.step(string(run.Kind), fmt.Sprintf("%-24s  %8s CU  %s", window(run), display.Units(run.Cost.Figure()), result))
+	p.step(string(run.Kind), fmt.Sprintf("%-25s  %8s CU  %s", window(run), display.Units(run.Cost.Figure()), result))
 }
 
 func (p page) totalsHeader() {

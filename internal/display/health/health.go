@@ -33,6 +33,8 @@ const (
 	Rebuild Remedy = "rebuild"
 	Tune    Remedy = "tune"
 	Edit    Remedy = "edit"
+	// FixParent is for a state that comes from an API which this one is built on.
+	FixParent Remedy = "parent"
 )
 
 // State is one thing about an API that is out of the ordinary.
@@ -63,11 +65,17 @@ func Of(a api.API, advice ...fault.Warning) Report {
 	// A reader is shown no runs, and learns of a failed backfill from Stale.
 	add(!loaded && (failed || a.Stale), State{Failure, "backfill failed", "There are no rows until a backfill succeeds.", Refresh})
 	add(loaded && failed, State{Level: Failure, Label: "last run failed"})
-	add(loaded && a.Stale, State{Failure, "stale",
-		"A refresh of this API, or of one that it is built on, has failed or is overdue. Only a successful refresh clears this; a verify or a repair does not.", Refresh})
+	// A child is computed whole from its parents, so unless its own run failed, the cause is theirs.
+	child := a.Source == "" && len(a.Lineage.Parents) > 0
+	add(loaded && a.Stale && child && !failed, State{Failure, "stale",
+		"A refresh of this API, or more likely of one that it is built on, has failed or is overdue. Only a successful refresh of that API clears this.", FixParent})
+	add(loaded && a.Stale && (!child || failed), State{Failure, "stale",
+		"A refresh has failed or is overdue. Only a successful refresh clears this; a verify or a repair does not.", Refresh})
 	add(warned("window_dependent"), State{Warning, "window-dependent",
 		"The SQL gives other rows when its window is cut, so refreshes are refused until the definition changes.", Edit})
-	add(a.DriftRows > 0, State{Warning, "drift",
+	add(a.DriftRows > 0 && child, State{Warning, "drift",
+		"A verify found that the rows which this API is built on differ from the source in " + display.Plural(a.DriftRows, "row") + ". A repair of the API that holds them mends it.", FixParent})
+	add(a.DriftRows > 0 && !child, State{Warning, "drift",
 		"A verify found that the cache differs from the source in " + display.Plural(a.DriftRows, "row") + ". A repair mends it.", Repair})
 	add(warned("lookback_too_short"), State{Warning, "lookback too short", "Changes have arrived later than a refresh looks back.", Tune})
 	add(a.RebuildPending, State{Warning, "rebuild pending",

@@ -9,6 +9,7 @@ import (
 
 func TestEachStateIsNamedWithItsRemedy(t *testing.T) {
 	failed, verified := &api.Run{Status: api.Failed}, &api.Run{Kind: api.Verify, Status: api.Succeeded}
+	child := api.Lineage{Parents: []string{"parent"}}
 	for _, test := range []struct {
 		api       api.API
 		want      string
@@ -22,6 +23,8 @@ func TestEachStateIsNamedWithItsRemedy(t *testing.T) {
 		{api.API{Version: 1, Stale: true, LastRun: verified}, "stale", true, Refresh},
 		{api.API{Version: 1, LastRun: failed}, "last run failed", true, ""},
 		{api.API{Version: 1, DriftRows: 2, ActiveRun: &api.Run{}}, "drift, running", true, Repair},
+		{api.API{Version: 1, Stale: true, Lineage: child}, "stale", true, FixParent},
+		{api.API{Version: 1, DriftRows: 2, Lineage: child}, "drift", true, FixParent},
 		{api.API{Version: 1, RebuildPending: true}, "rebuild pending", true, Rebuild},
 		{api.API{Version: 1, Warnings: []fault.Warning{{Code: "window_dependent"}}}, "window-dependent", true, Edit},
 	} {

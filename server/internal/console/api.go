@@ -60,7 +60,7 @@ func (a *apiView) Badges() (badges []badge) {
 func (a *apiView) NextStep() string {
 	steps := map[health.Remedy]string{
 		health.Refresh: "a successful refresh clears it", health.Repair: "a repair mends it", health.Rebuild: "needs a rebuild",
-		health.Tune: "see its Lookback page", health.Edit: "needs an edit",
+		health.Tune: "see its Lookback page", health.Edit: "needs an edit", health.FixParent: "see the APIs that it is built on",
 	}
 	for _, state := range a.Health {
 		if state.Level >= health.Warning && state.Remedy != "" {
@@ -106,7 +106,9 @@ func (a *apiView) Concerns() (concerns []concern) {
 		case health.Edit:
 			c.Actions = []action{linkTo("Edit the definition", path+"/edit")}
 		}
-		if !a.Mine {
+		if state.Remedy == health.FixParent {
+			c.Actions = []action{linkTo("See which", path+"/lineage")}
+		} else if !a.Mine {
 			c.Text, c.Actions = c.Text+" Ask its owner, "+a.Owner+".", nil
 		}
 		concerns = append(concerns, c)
@@ -136,7 +138,8 @@ func (a *apiView) Tags() (tags []string) {
 	return tags
 }
 
-func (a *apiView) hasTimeColumn() bool { return a.Definition != nil && a.Definition.TimeColumn != "" }
+// HasTimeColumn reports whether the rows can be put in periods.
+func (a *apiView) HasTimeColumn() bool { return a.Definition != nil && a.Definition.TimeColumn != "" }
 
 // ProbeReach is how far back the probe looks, if that is further than the lookback.
 func (a *apiView) ProbeReach() string {

@@ -284,7 +284,7 @@ func (e *editorView) Control(name, label, help string) control {
 
 // fixedChoices each begin with the default.
 var fixedChoices = map[string][]choice{
-	"grain":       {{Value: "day", Label: "Day"}, {Value: "hour", Label: "Hour"}, {Value: "week", Label: "Week"}, {Value: "month", Label: "Month"}, {Value: "year", Label: "Year"}},
+	"grain":       {{Value: "day", Label: "Day"}, {Value: "hour", Label: "Hour"}, {Value: "week", Label: "Week"}, {Value: "month", Label: "Month"}, {Value: "quarter", Label: "Quarter"}, {Value: "year", Label: "Year"}},
 	"access":      {{Value: "token", Label: "Needs a token"}, {Value: "public", Label: "Public"}},
 	"sensitivity": {{Value: "general", Label: "General"}, {Value: "confidential", Label: "Confidential"}, {Value: "restricted", Label: "Restricted"}},
 	"endorsement": {{Label: "None"}, {Value: "promoted", Label: "Promoted"}, {Value: "certified", Label: "Certified (by an admin)"}},

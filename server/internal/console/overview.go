@@ -1,11 +1,13 @@
 package console
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"tideline/costing"
 	"tideline/internal/api"
+	"tideline/internal/display/health"
 )
 
 type overviewView struct {
@@ -41,21 +43,25 @@ func (v *visit) overview() error {
 			}
 		}
 	}
-	var troubled, calm []overviewRow
-	for _, api := range apis {
-		row := overviewRow{v.view(api), costs[api.Name]}
-		o.Rows += api.RowCount
-		group := &calm
-		if row.Health.NeedsAttention() {
-			group = &troubled
+	for _, shown := range apis {
+		row := overviewRow{v.view(shown), costs[shown.Name]}
+		if o.Rows += shown.RowCount; row.Health.NeedsAttention() {
 			o.InTrouble++
 		}
 		if row.matches(o.Search) {
-			*group = append(*group, row)
+			o.APIs = append(o.APIs, row)
 		}
 	}
-	o.APIs = slices.Concat(troubled, calm)
+	slices.SortStableFunc(o.APIs, func(a, b overviewRow) int { return cmp.Compare(b.urgency(), a.urgency()) })
 	return v.render("overview", page{Title: "APIs", Body: o})
+}
+
+// urgency puts failures before warnings, and leaves the rest in their order.
+func (a *apiView) urgency() health.Level {
+	if !a.Health.NeedsAttention() {
+		return health.Idle
+	}
+	return a.Health[0].Level
 }
 
 // matches reports whether each word of a search is in what the row says of the API.

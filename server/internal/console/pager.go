@@ -4,7 +4,7 @@ import (
 	"strconv"
 )
 
-const itemsPerPage = 50
+const itemsPerPage = 25
 
 // A pager is one page of a list that is in memory.
 type pager[T any] struct {

@@ -55,7 +55,7 @@ func (a *apiView) runAgain(label string, run *api.Run, fields ...string) action 
 		return a.startRun(label, api.Refresh, fields...)
 	}
 	// Every run has a window, but only an API with a time column can be asked for one.
-	if w := run.Window; a.hasTimeColumn() && (!w.Start.IsZero() || !w.End.After(run.AsOf)) {
+	if w := run.Window; a.HasTimeColumn() && (!w.Start.IsZero() || !w.End.After(run.AsOf)) {
 		fields = append(fields, "start", timestamp(w.Start), "end", timestamp(w.End))
 	}
 	return a.startRun(label, run.Kind, fields...)

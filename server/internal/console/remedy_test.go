@@ -166,8 +166,8 @@ func TestDriftIsShownByPeriodInPagesAndInOneZoneUntilItIsMended(t *testing.T) {
 	s.WriteFile("s.csv", "n", "2")
 	admin := signIn(t, s, s.Token)
 	verified := admin.run(s, "POST /console/apis/t/runs", "action=verify").
-		want(t, http.StatusOK, "Drift in 120 rows", ">19 Feb 2025<", "1 to 50 of 120", "10 of the 120 rows").lacks(t, ">20 Feb 2025<")
-	admin.do("GET /console/apis/t/timeline?drift=3", "").want(t, http.StatusOK, "101 to 120 of 120", ">30 Apr 2025<", "JST").lacks(t, "UTC", ">1 Jan 2025<")
+		want(t, http.StatusOK, "Drift in 120 rows", ">25 Jan 2025<", "1 to 25 of 120", "10 of the 120 rows").lacks(t, ">26 Jan 2025<")
+	admin.do("GET /console/apis/t/timeline?drift=5", "").want(t, http.StatusOK, "101 to 120 of 120", ">30 Apr 2025<", "JST").lacks(t, "UTC", ">1 Jan 2025<")
 	admin.run(s, verified.button(t, "Repair 1 Jan – 30 Apr 2025"), "").want(t, http.StatusOK, "Mended 120 rows").lacks(t, "Drift in")
 }
 
@@ -264,4 +264,18 @@ func TestExamplesOfDriftComeFromEachPeriod(t *testing.T) {
 	for day := 1; day <= 5; day++ {
 		verified.want(t, http.StatusOK, fmt.Sprintf(`"2025-01-0%d"`, day), fmt.Sprintf(">%d Jan 2025<", day))
 	}
+}
+
+func TestACustomerSeesNoOtherCustomersRowsOrCounts(t *testing.T) {
+	s := apptest.Start(t)
+	s.Publish("t", "policy: full\nprimary_key: id\nrow_filter: {shop: shop}\nsnapshots: {every: load, keep: 2}\n"+
+		"backfill_sql: SELECT range AS id, CASE WHEN range < 3 THEN 'mine' ELSE 'theirs' END AS shop FROM range(7777)")
+	token := s.Call("POST /v1/tokens", `{"name": "customer", "role": "reader", "apis": ["t"], "claims": {"shop": "mine"}}`).Field("token")
+	customer := signIn(t, s, token)
+	snapshot := s.Call("GET /v1/apis/t/snapshots", "").Field("data.0.id")
+	for _, page := range []string{"", "?count=true", "?snapshot=" + snapshot, "?snapshot=all", "/export", "/lineage", "/settings"} {
+		customer.do("GET /console/apis/t"+page, "").want(t, http.StatusOK).lacks(t, "theirs", "7,777")
+	}
+	customer.do("GET /", "").want(t, http.StatusOK).lacks(t, "7,777")
+	customer.do("GET /console/apis/t?snapshot="+snapshot, "").want(t, http.StatusOK, "Rows 1 to 3 of 3").lacks(t, "0 rows")
 }
