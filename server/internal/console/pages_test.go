@@ -289,7 +289,7 @@ func TestRowsAreFilteredSortedPagedAndDownloadedWithoutScript(t *testing.T) {
 	s.Call("PUT /v1/apis/t?rebuild=true&wait=true", strings.Replace(numbers, " FROM", ", 1 AS newer FROM", 1)).Want(http.StatusOK)
 	admin.do("GET /console/apis/t?count=true", "").want(t, http.StatusOK, "100 of 260", `value="newer"`)
 	chosen := admin.do("GET /console/apis/t?count=true&_column=id&_op=eq&_value=&_view=true&snapshot="+first, "").header.Get("Location")
-	admin.do("GET "+chosen, "").want(t, http.StatusOK, "100 of 250", "250 rows, as of").lacks(t, "Fresh", "<span>260 rows", "newer")
+	admin.do("GET "+chosen, "").want(t, http.StatusOK, "100 of 250", "<span>250 rows, as of").lacks(t, "Fresh", "<span>260 rows", "newer")
 	admin.do("GET /console/apis/t?snapshot=all", "").want(t, http.StatusOK, "all 2 snapshots", `value="_snapshot"`)
 	admin.do("GET /console/apis/t?snapshot=999", "").want(t, http.StatusNotFound, "Show the latest rows").lacks(t)
 }
