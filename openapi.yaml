@@ -52,7 +52,7 @@ paths:
       summary: Register or update an API
       description: |
         Checks the SQL on the source without a scan, and starts the backfill if there
-        has been none. A change to what the rows mean gets 409 `rebuild_required`
+        has been none, or if a rebuild is pending. A change to what the rows mean gets 409 `rebuild_required`
         unless `rebuild` is given.
       parameters:
         - {name: run, in: query, description: "With false, no backfill is started.", schema: {type: boolean, default: true}}
@@ -62,6 +62,7 @@ paths:
           schema: {type: boolean}
         - {$ref: "#/components/parameters/Force"}
         - {name: wait, in: query, description: "Answer when the backfill has ended; `last_run` says how.", schema: {type: boolean}}
+        - {name: If-Match, in: header, description: "The `ETag` that the definition must still have, or else 412 `definition_changed`.", schema: {type: string}}
       requestBody: {$ref: "#/components/requestBodies/Definition"}
       responses:
         "200": {$ref: "#/components/responses/API"}
@@ -589,6 +590,32 @@ paths:
               schema: {$ref: "#/components/schemas/Advice"}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/plan:
+    post:
+      operationId: planProject
+      tags: [apis]
+      summary: Say what applying a set of definitions would change and cost
+      description: |
+        Changes nothing. A plan that would be refused is still a 200: see `meta.refused` and each
+        step's `error`. A definition that cannot be read is an error. Unchanged definitions send no query.
+      requestBody: {$ref: "#/components/requestBodies/Project"}
+      responses:
+        "200": {$ref: "#/components/responses/Plan"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/apply:
+    post:
+      operationId: applyProject
+      tags: [apis]
+      summary: Register and delete a set of definitions, all or none
+      description: |
+        Starts the backfills, and does not wait for them. An error names its definition in
+        `details.api` or `details.endpoint`. After 409 `run_in_progress`, send it again.
+      requestBody: {$ref: "#/components/requestBodies/Project"}
+      responses:
+        "200": {$ref: "#/components/responses/Plan"}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/compare:
     post:
       operationId: compare
@@ -845,6 +872,11 @@ components:
     Raw: {name: _raw, in: query, description: "In CSV, put no apostrophe before text that looks like a formula.", schema: {type: boolean}}
 
   requestBodies:
+    Project:
+      required: true
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/ProjectRequest"}
     Definition:
       required: true
       description: At most 1 MiB.
@@ -881,9 +913,16 @@ components:
       description: The client already has what it would get.
     API:
       description: The API.
+      headers:
+        ETag: {description: "Names the definition, for If-Match. Given by GET and PUT.", schema: {type: string}}
       content:
         application/json:
           schema: {$ref: "#/components/schemas/API"}
+    Plan:
+      description: What an apply would do, or has done.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Plan"}
     Run:
       description: The run.
       content:
@@ -923,6 +962,7 @@ components:
           type: object
           properties:
             api: {type: string}
+            endpoint: {type: string}
             field: {type: string, description: The field or parameter at fault.}
             fields: {type: array, items: {type: string}}
             line: {type: integer, description: "From 1, in the SQL of `field` or else in the file."}
@@ -964,6 +1004,95 @@ components:
       properties:
         code: {type: string}
         message: {type: string}
+
+    ProjectRequest:
+      type: object
+      required: [definitions]
+      properties:
+        definitions:
+          type: array
+          items:
+            type: object
+            required: [definition]
+            properties:
+              name: {type: string, description: "Fills in the definition's name, or must match it."}
+              definition:
+                description: "An API, or with `kind: endpoint` an endpoint: as an object, or as the text of its file."
+                oneOf: [{type: object, additionalProperties: true}, {type: string}]
+              rebuild: {type: boolean, description: "As in a PUT: it holds whether or not this API needs it."}
+        project: {type: string, description: "Marks the definitions as this project's. Without it, marks stay as they are."}
+        prune: {type: boolean, description: "Deletes the project's APIs and endpoints that are not among the definitions."}
+        rebuild: {type: boolean, description: "For each API whose meaning or columns change: true loads its rows again, false keeps them."}
+        run: {type: boolean, default: true, description: "With false, no backfill is started."}
+        force: {type: boolean, description: "Lets the backfills pass `max_shrink`."}
+        check: {type: boolean, description: "In a plan, runs the window checks on what changed. They query the source."}
+        if_match: {type: string, description: "In an apply, the `meta.etag` of a plan that must still hold, or else 412."}
+
+    Plan:
+      type: object
+      required: [data, meta]
+      properties:
+        data: {type: array, items: {$ref: "#/components/schemas/PlanStep"}, description: "Parents first, then endpoints, then deletions."}
+        meta:
+          type: object
+          required: [refused, cu, money, unknown_costs, check_cu, etag]
+          properties:
+            project: {type: string}
+            refused: {type: boolean, description: "A step has an error, so an apply would change nothing."}
+            cu: {type: number, description: Of the backfills whose cost is known. Only a plan has costs.}
+            money: {type: array, items: {$ref: "#/components/schemas/Amount"}}
+            unknown_costs: {type: integer, description: How many backfills are left out of `cu`.}
+            check_cu: {type: number, description: What this plan's checks spent.}
+            etag: {type: string}
+
+    PlanStep:
+      type: object
+      required: [kind, name, action, fields, diff, backfill, cost, descendants, warnings, error]
+      properties:
+        kind: {type: string, enum: [api, endpoint]}
+        name: {type: string}
+        action: {type: string, enum: [create, update, rebuild, delete, unchanged]}
+        reason: {type: string, description: Where the fields alone do not explain the action.}
+        fields: {type: array, items: {type: string}, description: "Those that change. `project` is the mark, and `columns` are the source's."}
+        diff:
+          type: array
+          items:
+            type: object
+            required: [field, old, new]
+            properties:
+              field: {type: string}
+              old: {type: string, description: As a file would have it; empty if not set.}
+              new: {type: string}
+        backfill: {type: boolean, description: The API has rows to load after the apply.}
+        cost:
+          type: object
+          nullable: true
+          required: [cu, basis]
+          properties:
+            cu: {type: number, nullable: true}
+            basis: {type: string, enum: [measured, estimated, free, unknown]}
+            money: {$ref: "#/components/schemas/Amount"}
+            last_backfill_cu: {type: number}
+        descendants: {type: array, items: {type: string}, description: The APIs that are built on this one.}
+        endpoints: {type: array, items: {type: string}, description: The endpoints that ref it or a descendant.}
+        warnings: {type: array, items: {$ref: "#/components/schemas/Warning"}}
+        error: {nullable: true, allOf: [{$ref: "#/components/schemas/Error"}]}
+        check:
+          type: object
+          required: [status, cu]
+          properties:
+            status: {type: string, enum: [passed, failed, skipped]}
+            reason: {type: string}
+            cu: {type: number}
+            error: {$ref: "#/components/schemas/Error"}
+        api: {$ref: "#/components/schemas/API"}
+
+    Amount:
+      type: object
+      required: [amount, currency]
+      properties:
+        amount: {type: number}
+        currency: {type: string}
 
     PageMeta:
       type: object
@@ -1071,6 +1200,7 @@ components:
         definition: {$ref: "#/components/schemas/Definition"}
         revision: {type: integer, format: int64, description: Counts the definitions that it has had.}
         owner: {type: string}
+        project: {type: string, description: The project that it was last applied under.}
         source: {type: string, description: Absent for an API on refs.}
         policy: {$ref: "#/components/schemas/Policy"}
         lookback: {type: string, nullable: true, description: The one in force.}

@@ -135,6 +135,3 @@ func typeOf(n *yaml.Node) string {
 	}
 	return ""
 }
-
-// MarshalJSON writes the document as a JSON object.
-func (doc *Document) MarshalJSON() ([]byte, error) { return json.Marshal(mapOf(doc.root)) }

@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"net/http"
+	"strings"
 
 	"github.com/gin-gonic/gin"
 
@@ -40,7 +41,8 @@ func (s *server) putAPI(c *gin.Context, caller auth.Caller) error {
 		return err
 	}
 	ctx := c.Request.Context()
-	api, created, err := s.service.Put(ctx, caller, def, api.PutOptions{NoRun: run != nil && !*run, Rebuild: rebuild, Force: force})
+	options := api.PutOptions{NoRun: run != nil && !*run, Rebuild: rebuild, Force: force, IfMatch: strings.Join(c.Request.Header.Values("If-Match"), ",")}
+	api, created, err := s.service.Put(ctx, caller, def, options)
 	if err == nil && wait && api.ActiveRun != nil {
 		warnings := api.Warnings // some are about this change, and are not kept
 		if _, err = s.service.WaitRun(ctx, caller, api.ActiveRun.ID); err == nil {
@@ -51,6 +53,7 @@ func (s *server) putAPI(c *gin.Context, caller auth.Caller) error {
 	if err != nil {
 		return err
 	}
+	c.Header("ETag", api.ETag)
 	if created {
 		c.Header("Location", "/v1/apis/"+api.Name)
 		return reply(c, http.StatusCreated, api)

@@ -39,6 +39,6 @@ func isPreflight(r *http.Request) bool {
 
 func allowPreflight(h http.Header) {
 	h.Set("Access-Control-Allow-Methods", h.Get("Allow"))
-	h.Set("Access-Control-Allow-Headers", "Authorization, Content-Type, If-None-Match, Cache-Control")
+	h.Set("Access-Control-Allow-Headers", "Authorization, Content-Type, If-Match, If-None-Match, Cache-Control")
 	h.Set("Access-Control-Max-Age", "7200")
 }

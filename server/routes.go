@@ -47,7 +47,7 @@ func (s *server) routes() []route {
 
 		{get, "/v1/apis", tokenHolder, []string{"endorsement", "owner", "q"}, s.listAPIs},
 		{put, "/v1/apis/:name", tokenHolder, []string{"run", "rebuild", "force", "wait"}, s.putAPI},
-		{get, "/v1/apis/:name", tokenHolder, nil, named(s.service.Get)},
+		{get, "/v1/apis/:name", tokenHolder, nil, s.getAPI},
 		{remove, "/v1/apis/:name", tokenHolder, nil, removal(s.service.Delete)},
 		{post, "/v1/apis/:name/takeover", tokenHolder, nil, named(s.service.Takeover)},
 		{post, "/v1/apis/:name/pause", tokenHolder, nil, s.setPaused(true)},
@@ -55,6 +55,9 @@ func (s *server) routes() []route {
 		{get, "/v1/apis/:name/definitions", tokenHolder, paged, history(s.service.Revisions)},
 		{get, "/v1/apis/:name/timeline", tokenHolder, nil, named(s.service.Timeline)},
 		{get, "/v1/apis/:name/snapshots", tokenHolder, nil, s.listSnapshots},
+
+		{post, "/v1/plan", tokenHolder, nil, s.planProject},
+		{post, "/v1/apply", tokenHolder, nil, s.applyProject},
 
 		{post, "/v1/apis/:name/runs", tokenHolder, []string{"wait", "force"}, s.startRun},
 		{get, "/v1/apis/:name/runs", tokenHolder, paged, history(s.service.ListRuns)},

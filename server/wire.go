@@ -133,15 +133,17 @@ func intParam(c *gin.Context, name string, usual, most int) (int, error) {
 }
 
 // readBody reads a request's body, up to maxBody.
-func readBody(c *gin.Context) ([]byte, error) {
-	tooLarge := fault.New(fault.TooLarge, "the request's body is over the limit of 1 MiB").
+func readBody(c *gin.Context) ([]byte, error) { return readBodyUpTo(c, maxBody) }
+
+func readBodyUpTo(c *gin.Context, limit int64) ([]byte, error) {
+	tooLarge := fault.New(fault.TooLarge, "the request's body is over the limit of %d MiB", limit>>20).
 		WithHint("A definition may be 1 MiB at most. Keep long lists of values in a table of the source.")
-	if c.Request.ContentLength > maxBody && c.GetHeader("Expect") != "" {
+	if c.Request.ContentLength > limit && c.GetHeader("Expect") != "" {
 		return nil, tooLarge
 	}
-	body, err := io.ReadAll(io.LimitReader(c.Request.Body, maxBody+1))
+	body, err := io.ReadAll(io.LimitReader(c.Request.Body, limit+1))
 	switch {
-	case len(body) > maxBody:
+	case int64(len(body)) > limit:
 		// Many clients read no reply until they have sent everything, and would see only a broken pipe.
 		_, _ = io.CopyN(io.Discard, c.Request.Body, 64*maxBody)
 		return nil, tooLarge
@@ -155,8 +157,10 @@ func readBody(c *gin.Context) ([]byte, error) {
 
 // decodeBody fills the struct at into from a JSON object, which may be left out.
 // It goes field by field so that every error names its field.
-func decodeBody(c *gin.Context, into any) error {
-	body, err := readBody(c)
+func decodeBody(c *gin.Context, into any) error { return decodeBodyUpTo(c, into, maxBody) }
+
+func decodeBodyUpTo(c *gin.Context, into any, limit int64) error {
+	body, err := readBodyUpTo(c, limit)
 	if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))); err != nil || len(body) == 0 {
 		return err
 	}

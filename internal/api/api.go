@@ -22,6 +22,7 @@ type API struct {
 	Definition     *queries.Definition `json:"definition,omitempty"`
 	Revision       uint64              `json:"revision"`
 	Owner          string              `json:"owner"`
+	Project        string              `json:"project,omitempty"`
 	Source         string              `json:"source,omitempty"` // none for an API on refs
 	Policy         queries.Policy      `json:"policy"`
 	Lookback       *period.Duration    `json:"lookback"` // the one in force

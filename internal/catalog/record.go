@@ -38,6 +38,7 @@ type Declared struct {
 	UpdatedAt  time.Time          `json:"updated_at"`
 	Warnings   []fault.Warning    `json:"warnings,omitempty"`
 	Paused     bool               `json:"paused,omitempty"`
+	Project    string             `json:"project,omitempty"`
 
 	// These follow from the definition. They are stored so that a start compiles none.
 	Refs        []templates.Ref     `json:"refs,omitempty"`
@@ -62,6 +63,8 @@ type Published struct {
 	RefreshedAt    time.Time     `json:"refreshed_at,omitzero"`
 	RebuildPending bool          `json:"rebuild_pending,omitempty"`
 	Resume         *Resume       `json:"resume,omitempty"`
+	// Loaded is set while a change of meaning awaits its rebuild, so that the change can be taken back.
+	Loaded *Loaded `json:"loaded,omitempty"`
 	// Inputs names the versions of its refs, and the SQL, that the rows were computed from.
 	Inputs string `json:"inputs,omitempty"`
 
@@ -115,6 +118,12 @@ type RunCount struct {
 type Column struct {
 	Name string     `json:"name"`
 	Type table.Kind `json:"type"`
+}
+
+// Loaded is the definition that the cached rows follow, and the columns that it returned.
+type Loaded struct {
+	Definition queries.Definition `json:"definition"`
+	Returned   []table.Column     `json:"returned"`
 }
 
 // Resume is a backfill in pieces that has not been published.

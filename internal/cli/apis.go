@@ -165,6 +165,7 @@ func (s *session) drawAPI(a api.API) {
 		}
 	}
 	fields.Field("owner", a.Owner)
+	fields.Field("project", a.Project)
 	fields.Field("access", joined(cmp.Or(when(a.Public, "public"), "token"), a.Sensitivity.String(), a.Endorsement))
 	fields.Field("url", s.client.RowsURL(a.Name))
 	fields.Flush()

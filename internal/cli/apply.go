@@ -1,158 +1,240 @@
 package cli
 
 import (
-	"strings"
+	"cmp"
+	"encoding/json"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"tideline/internal/api"
+	"tideline/internal/cli/screen"
 	"tideline/internal/client"
 	"tideline/internal/config"
 	"tideline/internal/fault"
-	"tideline/internal/project"
 )
 
-type applyOptions struct {
-	fileFlags
-	rebuild, keepRows, noRun, force bool
-}
-
-// applied is what became of one file.
+// applied is what became of one API or endpoint.
 type applied struct {
-	File   string                 `json:"file"`
+	File   string                 `json:"file"` // empty for one that was pruned
+	Kind   api.DefinitionKind     `json:"kind"`
 	Name   string                 `json:"name"`
-	Result string                 `json:"result"` // created, updated or unchanged
-	API    client.Reply[api.API]  `json:"api"`
+	Result string                 `json:"result"` // created, updated, unchanged or deleted
+	API    *client.Reply[api.API] `json:"api"`
 	Run    *client.Reply[api.Run] `json:"run"`
 }
 
 func applyCommand(c *config.Config) *cobra.Command {
-	var o applyOptions
+	var o deployOptions
+	var dryRun bool
 	cmd := &cobra.Command{
-		Use:   "apply FILE|DIR...",
-		Short: "Register or update APIs from definition files, and run their backfills",
-		Long: "Register or update APIs from definition files, and follow their backfills.\n\n" +
-			"All the files are checked before any is sent, and each is sent after those that it\n" +
-			"refs. A definition with no name takes its file's. The file - is standard input.\n\n" +
-			"--rebuild and --keep-rows hold for each file that is named. For a file found in a\n" +
-			"folder they hold only if its change needs one of them.",
-		Example:           "  tideline apply daily_fees.yaml\n  tideline apply apis/ --rebuild",
-		Args:              argCount(1, -1, "a definition file, or a folder of them"),
-		ValidArgsFunction: completeDefinitions,
-		RunE:              online(c, o.run),
+		Use: "apply FILE|DIR...", SuggestFor: []string{"deploy", "publish"},
+		Short: "Register or update APIs and endpoints from definition files, and run their backfills",
+		Long: "Register or update APIs and endpoints from definition files, and follow their backfills.\n" +
+			"The server accepts all the definitions or none. Unless --no-run is given, the command\n" +
+			"succeeds only if every API has its rows, so it is safe to run again after a failure.\n\n" + deployHelp,
+		Example: "  tideline apply daily_fees.yaml\n  tideline apply apis/ --rebuild\n" +
+			"  tideline apply apis/ --project shop --prune --var schema=prod",
+		RunE: online(c, func(s *session, args []string) error {
+			if dryRun {
+				return o.plan(s, args)
+			}
+			if err := rejectFlags(s.cmd, "apply, only with plan or --dry-run", "check", "markdown"); err != nil {
+				return err
+			}
+			return o.apply(s, args)
+		}),
 	}
 	o.add(cmd)
-	f := cmd.Flags()
-	f.BoolVar(&o.rebuild, "rebuild", false, "load the rows again; the old ones serve meanwhile")
-	f.BoolVar(&o.keepRows, "keep-rows", false, "keep the rows through a change of their meaning (also --rebuild=false)")
-	f.BoolVar(&o.noRun, "no-run", false, "leave the backfill to the next refresh")
-	f.BoolVar(&o.force, "force", false, "let the backfill shrink the table by more than max_shrink")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "change nothing: the same as tideline plan")
 	return cmd
 }
 
-func (o *applyOptions) run(s *session, args []string) error {
-	if o.rebuild && o.keepRows {
-		return usage(s.cmd, "--rebuild and --keep-rows are opposites")
-	}
-	loaded, err := o.load(s, args)
+func (o *deployOptions) apply(s *session, paths []string) error {
+	d, err := o.prepare(s, paths)
 	if err != nil {
 		return err
 	}
-	if loaded.UnusedVars != nil {
-		return loaded.UnusedVars
-	}
-	files := loaded.Files
-	var outcome struct {
-		Data  []applied    `json:"data"`
-		Error *fault.Error `json:"error,omitempty"`
-	}
-	outcome.Data = []applied{}
-	for i, f := range files {
-		done, err := o.apply(s, f)
-		if done != nil {
-			outcome.Data = append(outcome.Data, *done)
+	if o.prune {
+		if d.request.IfMatch, err = o.confirmPrune(s, d); err != nil {
+			return err
 		}
+	}
+	results := []applied{}
+	plan, err := d.send(s)
+	if err == nil {
+		results, err = d.finish(s, plan, !o.noRun)
+	}
+	if err = s.explain(err); s.config.JSON {
+		s.printJSON(struct {
+			Data  []applied    `json:"data"`
+			Error *fault.Error `json:"error,omitempty"`
+		}{results, fault.From(err)})
+	}
+	return err
+}
+
+// confirmPrune lists what will be deleted, and asks on a terminal. It returns
+// the plan's ETag, so that nothing is deleted that was not listed.
+func (o *deployOptions) confirmPrune(s *session, d deployment) (etag string, _ error) {
+	plan, err := s.client.Plan(s.ctx, d.request)
+	if err != nil {
+		return "", d.locateRefusal(s, err)
+	}
+	var names []string
+	for _, step := range plan.Value.Data {
+		if step.Error != nil {
+			s.warnOf(step)
+			return "", d.locate(s, step.Kind, step.Name, step.Error)
+		}
+		if step.Action == api.ActionDelete {
+			names = append(names, stepName(step))
+		}
+	}
+	if len(names) > 0 {
+		s.notes.Printf("These have no file, and will be deleted from the project %s: %s", o.project, joined(names...))
+		if !o.yes && screen.Width(s.cmd.InOrStdin()) > 0 && !s.confirm("Delete them, with all rows and snapshots?") {
+			return "", fault.New(fault.Cancelled, "nothing was applied or deleted")
+		}
+	}
+	return plan.Value.Meta.ETag, nil
+}
+
+// send applies the project. If a run holds an API that must change, it waits for that run and tries again.
+func (d deployment) send(s *session) (client.Reply[api.Plan], error) {
+	for {
+		plan, err := s.client.Apply(s.ctx, d.request)
+		if err == nil {
+			return plan, nil
+		}
+		e := fault.From(err)
+		if e.Code != fault.RunInProgress || e.Details.Run == "" {
+			return plan, d.locateRefusal(s, err)
+		}
+		s.notes.Printf("Waiting for run %s of %s to end.", e.Details.Run, e.Details.API)
+		// The run may be one that this token cannot see; the server waits a while at each try too.
+		_, err = s.follow(api.Run{ID: e.Details.Run, API: e.Details.API})
+		if err != nil && !fault.Is(err, fault.Forbidden) && !fault.Is(err, fault.NotFound) {
+			return plan, fault.From(err).Within("nothing was applied")
+		}
+	}
+}
+
+// locateRefusal finds the file that the server's refusal of a whole project is about.
+func (d deployment) locateRefusal(s *session, err error) error {
+	if s.ctx.Err() != nil {
+		return s.ctx.Err()
+	}
+	details := fault.From(err).Details
+	if details.Endpoint != "" {
+		return d.locate(s, api.KindEndpoint, details.Endpoint, err)
+	}
+	if f := d.File(api.KindAPI, details.API); f != nil {
+		s.warn(f.Spec.Warnings) // one may explain the error, as ${SCHEMA} does
+	}
+	return d.locate(s, api.KindAPI, details.API, err)
+}
+
+// finish reports each step of an apply, and follows the backfills.
+func (d deployment) finish(s *session, plan client.Reply[api.Plan], run bool) ([]applied, error) {
+	var states client.List[applied] // for each API's own JSON
+	if err := json.Unmarshal(plan.JSON, &states); err != nil {
+		return []applied{}, err
+	}
+	results := states.Data
+	var failures []*fault.Error
+	var stop error
+	for i, step := range plan.Value.Data {
+		r := &results[i]
+		if f := d.File(step.Kind, step.Name); f != nil {
+			r.File = f.Path
+		}
+		r.Result = resultOf(step)
+		if !s.config.JSON {
+			s.out.Printf("%s: %s", stepName(step), r.Result)
+		}
+		s.warnOf(step)
+		switch {
+		case r.API == nil || stop != nil:
+		case !run && step.Backfill:
+			s.notes.Printf("Its backfill is still to run: tideline refresh %s", step.Name)
+		case run:
+			if step.Backfill {
+				stop = s.followBackfill(r)
+			}
+			if err := notLoaded(*r); stop == nil && err != nil {
+				failures = append(failures, d.locate(s, step.Kind, step.Name, err))
+			}
+		}
+	}
+	if stop != nil || len(failures) == 0 {
+		return results, stop
+	}
+	return results, combineFailures(failures)
+}
+
+func resultOf(step api.PlanStep) string {
+	switch {
+	case step.Action == api.ActionCreate:
+		return "created"
+	case step.Action == api.ActionDelete:
+		return "deleted"
+	case len(step.Fields) > 0:
+		return "updated"
+	}
+	return "unchanged"
+}
+
+// followBackfill waits for an API's backfill, which may be a step of its parent's chain, and prints how it ended.
+func (s *session) followBackfill(r *applied) error {
+	before := r.API.Value
+	if before.ActiveRun != nil {
+		run, err := s.follow(*before.ActiveRun)
 		if err != nil {
-			outcome.Error = withUnapplied(fault.From(s.explain(err)), files[i+1:])
-			break
+			return err
 		}
+		r.Run = &run
 	}
-	if s.config.JSON {
-		s.printJSON(outcome)
+	after, err := s.api(r.Name)
+	if err != nil {
+		return err
 	}
-	if outcome.Error != nil {
-		return outcome.Error
+	r.API = &after
+	if next := cmp.Or(after.Value.ActiveRun, after.Value.LastRun); r.Run == nil && next != nil && (before.LastRun == nil || next.ID != before.LastRun.ID) {
+		r.API.Value.ActiveRun = next
+		return s.followBackfill(r)
+	}
+	if r.Run != nil && !s.config.JSON {
+		s.drawOutcome(r.Run.Value, zoneOf(after.Value))
 	}
 	return nil
 }
 
-// withUnapplied adds to an error the files that were not reached.
-func withUnapplied(e *fault.Error, rest []*project.File) *fault.Error {
-	if len(rest) == 0 || e.Code == client.Unreachable {
-		return e
+// notLoaded is the error for an API that lacks its rows, or whose refreshes are known to fail.
+func notLoaded(r applied) error {
+	state, warnings := r.API.Value, r.API.Value.Warnings
+	if r.Run != nil {
+		if err := runError(r.Run.Value); err != nil {
+			return err
+		}
+		warnings = slices.Concat(r.Run.Value.Warnings, warnings)
 	}
-	paths := make([]string, len(rest))
-	for i, f := range rest {
-		paths[i] = f.Path
+	if state.Version == 0 || state.RebuildPending {
+		return fault.New(fault.NotReady, "the backfill of %s has not run", r.Name).
+			WithHint("It needs the rows of the APIs that it refs. Mend or refresh those, and apply again.")
 	}
-	return e.WithHint("%s\nNot applied: %s", e.Hint, strings.Join(paths, ", "))
+	if i := slices.IndexFunc(warnings, func(w fault.Warning) bool { return w.Code == string(fault.WindowDependent) }); i >= 0 {
+		return fault.New(fault.WindowDependent, "%s serves its rows, but its SQL is window-dependent (%s), so refreshes would differ from a full load", r.Name, warnings[i].Code).
+			WithField("backfill_sql").WithHint("The warning above has the remedy. Change the definition, and apply it again.")
+	}
+	return nil
 }
 
-// apply sends one file. It gives a result if the definition was taken, even if its backfill then failed.
-func (o *applyOptions) apply(s *session, f *project.File) (*applied, error) {
-	name := f.Name
-	before, err := s.api(name)
-	if err != nil && !fault.Is(err, fault.NotFound) && !fault.Is(err, fault.Forbidden) {
-		return nil, err
+// combineFailures gives the first failure's code and details, with the text of all.
+func combineFailures(failures []*fault.Error) *fault.Error {
+	all := *failures[0]
+	for _, e := range failures[1:] {
+		all.Hint += "\n" + e.Error()
 	}
-	done := &applied{File: f.Path, Name: name, Result: "updated"}
-	if done.API, err = o.put(s, f); err != nil {
-		return nil, locateInFile(f, err)
-	}
-	a := done.API.Value
-	switch before.Value.Revision {
-	case 0:
-		done.Result = "created"
-	case a.Revision:
-		done.Result = "unchanged"
-	}
-	if !s.config.JSON {
-		s.out.Printf("%s: %s", name, done.Result)
-	}
-	s.warn(a.Warnings)
-	loads := a.Version == 0 || a.RebuildPending
-	if a.ActiveRun == nil || o.noRun || !loads {
-		if loads {
-			s.notes.Printf("Its backfill is still to run: tideline refresh %s", name)
-		}
-		return done, nil
-	}
-	run, err := s.follow(*a.ActiveRun)
-	if err != nil {
-		return done, err
-	}
-	done.Run = &run
-	if after, err := s.api(name); err == nil {
-		done.API = after
-	}
-	if !s.config.JSON {
-		s.drawOutcome(run.Value, zoneOf(a))
-	}
-	if err := runError(run.Value); err != nil {
-		return done, f.Locate(err)
-	}
-	return done, nil
-}
-
-func (o *applyOptions) put(s *session, f *project.File) (client.Reply[api.API], error) {
-	options := api.PutOptions{NoRun: o.noRun, Force: o.force}
-	// One file's edit must not cost a backfill of every API in its folder.
-	settled := o.keepRows || s.cmd.Flags().Changed("rebuild")
-	if !f.Named || !settled {
-		if reply, err := s.client.PutAPI(s.ctx, f.Name, f.Body, options); !settled || !fault.Is(err, fault.RebuildRequired) {
-			return reply, err
-		}
-	}
-	options.Rebuild = &o.rebuild
-	return s.client.PutAPI(s.ctx, f.Name, f.Body, options)
+	return all.WithHint("%s\nThe definitions were accepted. Run the same command again to retry what has not loaded.", all.Hint)
 }

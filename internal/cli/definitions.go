@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"tideline/internal/api"
 	"tideline/internal/client"
 	"tideline/internal/fault"
 	"tideline/internal/project"
@@ -59,7 +60,7 @@ func (o *fileFlags) loadAPIs(s *session, paths []string) ([]*project.File, error
 	if e := p.UnusedVars; e != nil {
 		s.warn([]fault.Warning{fault.Warn("unused_var", "%s. %s", e.Message, e.Hint)})
 	}
-	files := slices.DeleteFunc(p.Files, func(f *project.File) bool { return f.Kind != project.API })
+	files := slices.DeleteFunc(p.Files, func(f *project.File) bool { return f.Kind != api.KindAPI })
 	if len(files) == 0 {
 		return nil, usage(s.cmd, "%s needs the definition of an API, not of an endpoint", s.cmd.Name())
 	}

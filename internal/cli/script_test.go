@@ -3,9 +3,12 @@
 package cli
 
 import (
+	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -43,6 +46,13 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			// status N COMMAND... runs a command that must exit with that status.
+			"status": func(ts *testscript.TestScript, _ bool, args []string) {
+				err := ts.Exec(args[1], args[2:]...)
+				if exit, ok := errors.AsType[*exec.ExitError](err); !ok || strconv.Itoa(exit.ExitCode()) != args[0] {
+					ts.Fatalf("got %v, want exit status %s", err, args[0])
+				}
+			},
 			// keep VARIABLE sets it to the last command's output.
 			"keep": func(ts *testscript.TestScript, _ bool, args []string) {
 				ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
@@ -81,6 +91,18 @@ func TestTheExamplesOfReadingRun(t *testing.T) {
 	if paid, _ := os.ReadFile(filepath.Join(shell.Dir, "paid.csv")); string(paid) != "id,day,status,amount\n1,2026-01-09,paid,12.5\n" {
 		t.Errorf("paid.csv is %q", paid)
 	}
+}
+
+func TestTheExampleProjectGoesThroughItsPipeline(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, os.DirFS("../../examples/shop")); err != nil {
+		t.Fatal(err)
+	}
+	server := apptest.Start(t, func(c *config.Config) {
+		c.Sources[config.DefaultSource] = config.NewSource("duckdb:" + filepath.Join(dir, "data"))
+	})
+	doctest.Shell{Dir: dir, URL: server.URL, Token: server.Token}.Run(t, "../../docs/deploying.md")
 }
 
 func withOrders(t *testing.T) *apptest.Server {

@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"io"
-	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
@@ -22,14 +21,14 @@ func (c *Client) API(ctx context.Context, name string) (Reply[api.API], error) {
 	return call[api.API](ctx, c, get("apis", name))
 }
 
-// PutAPI registers or updates one definition.
-func (c *Client) PutAPI(ctx context.Context, name string, definition []byte, o api.PutOptions) (Reply[api.API], error) {
-	r := request{method: http.MethodPut, path: []string{"apis", name}, body: definition}.
-		with("run", strconv.FormatBool(!o.NoRun), "force", strconv.FormatBool(o.Force))
-	if o.Rebuild != nil {
-		r.query.Set("rebuild", strconv.FormatBool(*o.Rebuild))
-	}
-	return call[api.API](ctx, c, r)
+// Plan says what Apply would do, and changes nothing.
+func (c *Client) Plan(ctx context.Context, r api.ProjectRequest) (Reply[api.Plan], error) {
+	return call[api.Plan](ctx, c, post(encode(r), "plan"))
+}
+
+// Apply has the server accept all the definitions or none. It does not wait for their backfills.
+func (c *Client) Apply(ctx context.Context, r api.ProjectRequest) (Reply[api.Plan], error) {
+	return call[api.Plan](ctx, c, post(encode(r), "apply"))
 }
 
 // DeleteAPI deletes an API with its rows and history.

@@ -52,6 +52,7 @@ const (
 // Details locate an error for a program or a form.
 type Details struct {
 	API        string   `json:"api,omitempty"`
+	Endpoint   string   `json:"endpoint,omitempty"`
 	Field      string   `json:"field,omitempty"` // of a definition, or a request parameter
 	Fields     []string `json:"fields,omitempty"`
 	Line       int      `json:"line,omitempty"` // from 1, in the SQL of Field or else in the file

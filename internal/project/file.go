@@ -1,6 +1,7 @@
 package project
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"io"
@@ -10,42 +11,36 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
+	"tideline/internal/api"
 	"tideline/internal/fault"
 	"tideline/queries"
 )
 
-// Kind is what a definition defines.
-type Kind string
-
-// The kinds.
-const (
-	API      Kind = "api"
-	Endpoint Kind = "endpoint"
-)
-
 // sqlFields may each be given as a file, in a field whose name ends in _file.
-var sqlFields = map[Kind][]string{
-	API:      {"backfill_sql", "incremental_sql", "probe_sql"},
-	Endpoint: {"sql"},
+var sqlFields = map[api.DefinitionKind][]string{
+	api.KindAPI:      {"backfill_sql", "incremental_sql", "probe_sql"},
+	api.KindEndpoint: {"sql"},
 }
 
 // File is one definition.
 type File struct {
 	Path  string
-	Kind  Kind
+	Kind  api.DefinitionKind
 	Name  string
 	Named bool          // it was named on the command line, and not only found in a folder
 	Spec  *queries.Spec // nil for an endpoint
-	Body  []byte        // the whole definition, as the server takes it
+	Body  []byte        // the whole definition, as text in UTF-8
 
-	doc     *queries.Document
-	origins map[string][]origin // by SQL field
-	edited  bool                // doc is no longer what the file says
+	endpoint *queries.EndpointSpec
+	doc      *queries.Document
+	origins  map[string][]origin // by SQL field
+	edited   bool                // Body must be written again from doc
 }
 
 func (l *loader) read(path, folder string) (*File, error) {
-	f := &File{Path: path, Kind: API, origins: map[string][]origin{}}
+	f := &File{Path: path, Kind: api.KindAPI, origins: map[string][]origin{}}
 	var err error
 	if path == Stdin {
 		f.Path = "standard input"
@@ -59,8 +54,9 @@ func (l *loader) read(path, folder string) (*File, error) {
 	if f.doc, err = queries.ReadDocument(f.Body); err != nil {
 		return nil, f.locateInFile(err)
 	}
-	if strings.EqualFold(strings.TrimSpace(f.doc.Field("kind").Text), string(Endpoint)) {
-		f.Kind = Endpoint
+	f.edited = !utf8.Valid(f.Body) || bytes.IndexByte(f.Body, 0) >= 0 // UTF-16, which a JSON string cannot carry
+	if f.doc.IsEndpoint() {
+		f.Kind = api.KindEndpoint
 	}
 	if err := l.setVars(f); err != nil {
 		return nil, err
@@ -100,6 +96,9 @@ func (l *loader) setVars(f *File) error {
 
 // compile checks the definition. A name that is given fills in a missing one.
 func (f *File) compile(name string) error {
+	if f.Kind == api.KindEndpoint {
+		return f.compileEndpoint(name)
+	}
 	def, err := f.doc.Definition(name)
 	if err != nil {
 		return f.locateInFile(err)
@@ -110,6 +109,21 @@ func (f *File) compile(name string) error {
 	}
 	if f.edited {
 		f.Body = f.Spec.Definition.YAML()
+	}
+	return nil
+}
+
+func (f *File) compileEndpoint(name string) error {
+	def, err := f.doc.Endpoint(name)
+	if err != nil {
+		return f.locateInFile(err)
+	}
+	f.Name = def.Name
+	if f.endpoint, err = queries.CompileEndpoint(def); err != nil {
+		return f.Locate(err)
+	}
+	if f.edited {
+		f.Body = def.YAML()
 	}
 	return nil
 }

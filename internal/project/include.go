@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"tideline/internal/fault"
@@ -91,6 +92,8 @@ func relative(root, path string) (string, bool) {
 	return inner, errors.Join(errRoot, errPath, err) == nil && filepath.IsLocal(inner)
 }
 
+var lineEnd = regexp.MustCompile(`\r+\n|\r`)
+
 // readText reads an SQL or macro file. os.Root keeps links from leading out of root.
 func readText(root, path string) (string, error) {
 	const rootHint = "Move the file into that folder, apply a folder that holds both, or name the project's folder with --root."
@@ -123,7 +126,7 @@ func readText(root, path string) (string, error) {
 	if badLine > 0 {
 		return "", at(fault.New(fault.InvalidDefinition, "this is not text in UTF-8 or UTF-16").WithHint("Save the file as UTF-8."), path, badLine)
 	}
-	return string(data), nil
+	return lineEnd.ReplaceAllString(string(data), "\n"), nil // as YAML does in a block
 }
 
 func lineCount(text string) int { return 1 + strings.Count(strings.TrimSuffix(text, "\n"), "\n") }

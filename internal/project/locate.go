@@ -56,8 +56,10 @@ func (f *File) templateLine(e *fault.Error) int {
 	switch {
 	case d.TemplateLine > 0:
 		return d.TemplateLine
-	case d.Line == 0 || e.Code == fault.TemplateError || e.Code == fault.TooLarge || f.Spec == nil:
+	case d.Line == 0 || e.Code == fault.TemplateError || e.Code == fault.TooLarge:
 		return d.Line
+	case f.endpoint != nil:
+		return f.endpoint.SourceLine(time.Now(), d.Line, d.Column)
 	}
 	// A run reports the line in the rendered SQL.
 	now := time.Now()

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"tideline/internal/api"
 	"tideline/internal/fault"
 	"tideline/queries"
 )
@@ -38,15 +39,18 @@ type Project struct {
 	Files []*File // each after those that it refs
 	// UnusedVars is nil unless a variable was given that no definition declares.
 	UnusedVars *fault.Error
+
+	byName map[fileKey]*File
+}
+
+type fileKey struct {
+	kind api.DefinitionKind
+	name string
 }
 
 // File finds a definition by its kind and name. It returns nil if there is none.
-func (p *Project) File(kind Kind, name string) *File {
-	i := slices.IndexFunc(p.Files, func(f *File) bool { return f.Kind == kind && f.Name == name })
-	if i < 0 {
-		return nil
-	}
-	return p.Files[i]
+func (p *Project) File(kind api.DefinitionKind, name string) *File {
+	return p.byName[fileKey{kind, name}]
 }
 
 type loader struct {
@@ -58,7 +62,7 @@ type loader struct {
 // Load reads files and folders. Its error lists every file that is wrong, not only the first.
 func Load(paths []string, options Options) (*Project, error) {
 	l := &loader{Options: options, declared: map[string]bool{}, macros: map[string]*macros{}}
-	p := &Project{}
+	p := &Project{byName: map[fileKey]*File{}}
 	var problems []error
 	for _, arg := range paths {
 		found, folder, err := l.find(arg)
@@ -90,7 +94,7 @@ func Load(paths []string, options Options) (*Project, error) {
 func (p *Project) add(f *File) error {
 	switch first := p.File(f.Kind, f.Name); {
 	case first == nil:
-		p.Files = append(p.Files, f)
+		p.Files, p.byName[fileKey{f.Kind, f.Name}] = append(p.Files, f), f
 	case filepath.Clean(first.Path) == filepath.Clean(f.Path):
 		first.Named = first.Named || f.Named
 	default:
@@ -105,7 +109,7 @@ func (p *Project) order() error {
 	var defs []queries.Definition
 	var apis, endpoints []*File
 	for _, f := range p.Files {
-		if f.Kind == API {
+		if f.Kind == api.KindAPI {
 			defs = append(defs, f.Spec.Definition)
 		} else {
 			endpoints = append(endpoints, f)
@@ -113,10 +117,10 @@ func (p *Project) order() error {
 	}
 	ordered, err := queries.Order(defs)
 	if err != nil {
-		return p.File(API, fault.From(err).Details.API).Locate(err)
+		return p.File(api.KindAPI, fault.From(err).Details.API).Locate(err)
 	}
 	for _, def := range ordered {
-		apis = append(apis, p.File(API, def.Name))
+		apis = append(apis, p.File(api.KindAPI, def.Name))
 	}
 	p.Files = append(apis, endpoints...)
 	return nil

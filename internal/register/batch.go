@@ -1,6 +1,7 @@
 package register
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"tideline/internal/plan"
 	"tideline/internal/records"
 	"tideline/internal/runner"
+	"tideline/templates"
 )
 
 // batch is a Request under way.
@@ -22,13 +24,15 @@ type batch struct {
 	registrar *Registrar
 	outcomes  []*Outcome      // of each Put
 	onSource  []adhoc.Checked // of each Put that has no refs
+	rechecked Rechecked
 }
 
 func (b *batch) checkOnSources(ctx context.Context) (err error) {
 	b.onSource = make([]adhoc.Checked, len(b.Puts))
 	for i, put := range b.Puts {
-		if len(put.Spec.Refs) == 0 {
-			if b.onSource[i], err = b.registrar.Queries.CheckOnSource(ctx, put.Spec); err != nil {
+		if len(put.Spec.Refs) == 0 && b.refusal(put.Spec.Name) == nil {
+			b.onSource[i], err = b.registrar.Queries.CheckOnSource(ctx, put.Spec)
+			if err := cmp.Or(context.Cause(ctx), b.refuse(put.Spec.Name, err)); err != nil {
 				return err
 			}
 		}
@@ -38,40 +42,79 @@ func (b *batch) checkOnSources(ctx context.Context) (err error) {
 
 // attempt does the slow checks on a view, and commits if the related APIs are still as they were in it.
 func (b *batch) attempt(ctx context.Context) error {
-	r := b.registrar
-	draft := r.Catalog.View().Draft()
-	edits := make([]*edit, len(b.Puts))
-	defer func() {
-		for _, e := range edits {
-			e.close()
-		}
-	}()
-	err := b.declare(draft, func(i int, view *catalog.View) error {
-		edits[i] = &edit{Put: b.Puts[i], registrar: r, before: draft.Base.Get(b.Puts[i].Spec.Name), checked: b.onSource[i]}
-		err := edits[i].prepare(ctx, view)
-		draft.Edit(b.Puts[i].Spec.Name).Published = edits[i].rows
-		return err
-	})
-	if err != nil {
+	draft := b.registrar.Catalog.View().Draft()
+	edits := b.newEdits(draft.Base)
+	defer closeAll(edits)
+	if err := b.declare(draft, nil); err != nil {
 		return err
 	}
 	checkedAgainst := b.related(draft.Base, draft.View())
-	if err := b.checkDescendants(ctx, draft); err != nil {
+	if err := b.prepare(ctx, draft, edits); err != nil {
 		return err
 	}
 	for _, e := range edits {
-		if err := e.relayout(ctx); err != nil {
+		if err := b.refuse(e.Spec.Name, e.stage(ctx)); err != nil {
 			return err
 		}
 	}
 	return b.commit(edits, checkedAgainst)
 }
 
+func (b *batch) newEdits(view *catalog.View) []*edit {
+	edits := make([]*edit, len(b.Puts))
+	for i, put := range b.Puts {
+		edits[i] = &edit{Put: put, registrar: b.registrar, before: view.Get(put.Spec.Name), checked: b.onSource[i]}
+	}
+	return edits
+}
+
+func closeAll(edits []*edit) {
+	for _, e := range edits {
+		e.close()
+	}
+}
+
+// prepare goes through the changed APIs and all that is built on them, parents first,
+// and checks each against the columns that its parents will have. The draft is never stored.
+func (b *batch) prepare(ctx context.Context, draft *catalog.Draft, edits []*edit) error {
+	byName := map[string]*edit{}
+	for _, e := range edits {
+		byName[e.Spec.Name] = e
+	}
+	unknown := map[string]bool{} // in a plan, the APIs whose columns cannot be told
+	for _, member := range draft.View().Chain(b.names()...) {
+		name, e := member.Name, byName[member.Name]
+		if (e != nil && b.refusal(name) != nil) || slices.ContainsFunc(member.Refs, func(ref templates.Ref) bool { return unknown[ref.Name] }) {
+			unknown[name] = true
+			continue
+		}
+		var err error
+		if e == nil {
+			err = b.checkDescendant(ctx, draft, member)
+			unknown[name] = err != nil
+		} else if err = e.prepare(ctx, draft); fault.Is(err, fault.RebuildRequired) {
+			draft.Edit(name).Returned = e.checked.Returned // a plan goes on as if the rebuild were allowed
+		} else {
+			draft.Edit(name).Published, unknown[name] = e.rows, err != nil
+		}
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err != nil && e == nil {
+			name, err = b.wouldBreak(draft, member, err)
+		}
+		if err := b.refuse(name, err); err != nil {
+			return err
+		}
+	}
+	return b.prepareEndpoints(ctx, draft, unknown)
+}
+
 func (b *batch) commit(edits []*edit, checkedAgainst map[string]string) error {
 	r := b.registrar
 	var before, after *catalog.View
 	err := r.Catalog.Commit(func(tx *catalog.Tx) error {
-		if err := b.declare(tx.Draft, func(i int, _ *catalog.View) error { return edits[i].store(tx, b.Caller.Name) }); err != nil {
+		if err := b.declare(tx.Draft, func(i int) error { return edits[i].store(tx, b.Caller.Name) }); err != nil {
 			return err
 		}
 		before, after = tx.Base, tx.View()
@@ -83,13 +126,19 @@ func (b *batch) commit(edits []*edit, checkedAgainst map[string]string) error {
 				return err
 			}
 		}
-		return nil
+		if err := b.storeEndpoints(tx); err != nil || b.alsoCommit == nil {
+			return err
+		}
+		err := b.alsoCommit(tx)
+		after = tx.View()
+		return err
 	})
 	if err != nil {
 		return err
 	}
 	for i, e := range edits {
-		*b.outcomes[i] = Outcome{Entry: after.Get(e.Spec.Name), Created: e.before == nil, Warnings: e.warnings}
+		entry := after.Get(e.Spec.Name)
+		*b.outcomes[i] = Outcome{Entry: entry, Created: e.before == nil, Warnings: append(e.warnings, b.accessWarnings(after, e.before, entry)...), edit: e}
 	}
 	for _, name := range b.Deletes {
 		if err := r.Store.DeletePrefix(records.OfTable(before.Get(name).Table)); err != nil {
@@ -120,37 +169,50 @@ func (b *batch) related(before, after *catalog.View) map[string]string {
 	return revisions
 }
 
-// checkDescendants refuses changes that would break an API that is built on a changed one.
-func (b *batch) checkDescendants(ctx context.Context, draft *catalog.Draft) error {
-	changed := b.names()
-	for _, child := range draft.View().Chain(changed...) {
-		if slices.Contains(changed, child.Name) {
-			continue
-		}
-		spec, err := child.Spec()
-		var checked adhoc.Checked
-		if err == nil {
-			checked, err = b.registrar.Queries.CheckOnRefs(ctx, draft.View(), spec)
-		}
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		if err != nil {
-			return b.wouldBreak(draft.Base.Get(child.Name), err)
-		}
-		draft.Edit(child.Name).Returned = checked.Returned // for its own children; this draft is never stored
+// checkDescendant checks an API that does not change against its parents that do.
+func (b *batch) checkDescendant(ctx context.Context, draft *catalog.Draft, child *catalog.Entry) error {
+	spec, err := child.Spec()
+	if err != nil {
+		return err
 	}
-	return nil
+	checked, err := b.registrar.Queries.CheckOnRefs(ctx, draft.View(), spec)
+	if err == nil {
+		draft.Edit(child.Name).Returned = checked.Returned // for its own children
+	}
+	return err
 }
 
-func (b *batch) wouldBreak(child *catalog.Entry, cause error) error {
-	err := fault.New(fault.HasDependents, "the change would break %s, which is built on %s", unnamed, strings.Join(b.names(), " or ")).
+// changedAncestors names the request's APIs that refs lead to, nearest first.
+func (b *batch) changedAncestors(view *catalog.View, refs []templates.Ref) (changed []string) {
+	names := b.names()
+	for _, ancestor := range view.Ancestors(refs) {
+		if slices.Contains(names, ancestor.Name) {
+			changed = append(changed, ancestor.Name)
+		}
+	}
+	return changed
+}
+
+// wouldBreak words a descendant's error as that of the nearest changed API that it is built on.
+func (b *batch) wouldBreak(draft *catalog.Draft, member *catalog.Entry, cause error) (blamed string, _ error) {
+	changed := b.changedAncestors(draft.View(), member.Refs)
+	child, parents := draft.Base.Get(member.Name), strings.Join(changed, " and ")
+	err := fault.New(fault.HasDependents, "the change would break %s, which is built on %s", unnamed, parents).
 		WithHint("Ask an admin which API that is. To rename a column, add the new one, have that API moved to it, and then drop the old.")
 	if auth.Allowed(b.Caller, auth.ReadRows, child.Access) {
-		err = fault.New(fault.HasDependents, "the change would break %s, which is built on %s: %s", child.Name, strings.Join(b.names(), " or "), fault.From(cause).Message).
-			WithHint("Change or delete %s first. To rename a column, add the new one, move %s to it, and then drop the old.", child.Name, child.Name)
+		err = fault.New(fault.HasDependents, "the change would break %s, which is built on %s: %s", child.Name, parents, fault.From(cause).Message).
+			WithHint("Change %s too, and apply both files together; or delete it first.", child.Name)
 	}
-	return b.withDependents([]*catalog.Entry{child}, err)
+	return changed[0], b.withDependents([]*catalog.Entry{child}, err)
+}
+
+// accessWarnings tell where an API's rows are not served as its definition says. before is nil for a new API.
+func (r Request) accessWarnings(view *catalog.View, before, e *catalog.Entry) (warnings []fault.Warning) {
+	if e.AccessHeldBack() && e.Version > 0 {
+		warnings = append(warnings, fault.Warn("old_access_kept",
+			"The cached rows were loaded under a stricter access, and keep it until a rebuild has replaced them."))
+	}
+	return append(warnings, r.rowFilterWarnings(view, before, e)...)
 }
 
 // startBackfills starts those that were asked for. One that an ancestor's chain will include needs no run of its own.
@@ -158,11 +220,7 @@ func (b *batch) startBackfills(hold *runner.Hold) {
 	view, inChain := b.registrar.Catalog.View(), map[string]bool{}
 	for i, put := range b.Puts {
 		o, options := b.outcomes[i], put.Options
-		if o.Entry.AccessHeldBack() && o.Entry.Version > 0 {
-			o.Warnings = append(o.Warnings, fault.Warn("old_access_kept",
-				"The cached rows were loaded under a stricter access, and keep it until a rebuild has replaced them."))
-		}
-		if options.NoRun || inChain[put.Spec.Name] || (o.Entry.Version > 0 && (options.Rebuild == nil || !*options.Rebuild)) {
+		if options.NoRun || inChain[put.Spec.Name] || !o.Entry.NeedsBackfill() {
 			continue
 		}
 		run, err := b.registrar.Runner.Start(o.Entry, runner.Request{
@@ -173,7 +231,7 @@ func (b *batch) startBackfills(hold *runner.Hold) {
 			continue
 		}
 		o.Run = &run
-		for _, member := range view.Chain(put.Spec.Name) {
+		for _, member := range runner.Members(view, put.Spec.Name, api.ByCaller) {
 			inChain[member.Name] = true
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"tideline/cache"
 	"tideline/internal/adhoc"
@@ -22,6 +23,7 @@ type edit struct {
 	registrar *Registrar
 	before    *catalog.Entry // nil if the API is new
 	checked   adhoc.Checked
+	prepared  bool // the engine accepts its SQL
 
 	table   cache.TableID
 	meaning []string          // the fields that change what the rows mean
@@ -37,27 +39,37 @@ func (e *edit) warn(code, format string, args ...any) {
 	e.warnings = append(e.warnings, fault.Warn(code, format, args...))
 }
 
-// prepare works out the API's columns, and what becomes of its rows. Its parents are those in view.
-func (e *edit) prepare(ctx context.Context, view *catalog.View) (err error) {
+// prepare works out the API's columns, and what becomes of its rows. Its parents are those in the draft.
+func (e *edit) prepare(ctx context.Context, draft *catalog.Draft) (err error) {
 	if len(e.Spec.Refs) > 0 {
-		if e.checked, err = e.registrar.Queries.CheckOnRefs(ctx, view, e.Spec); err != nil {
+		if e.checked, err = e.registrar.Queries.CheckOnRefs(ctx, draft.View(), e.Spec); err != nil {
 			return err
 		}
 	}
 	if e.before != nil {
 		e.table, e.rows, e.meaning = e.before.Table, e.before.Published, changesOfMeaning(e.before, e.Spec)
-	} else if e.table, err = e.registrar.Store.NewTable(); err != nil {
-		return err
 	}
-	return e.settleRows()
+	e.warnIfLookbackIsUnused()
+	err = e.settleRows()
+	e.prepared = err == nil || fault.Is(err, fault.RebuildRequired)
+	return err
 }
 
-// close frees what the edit held. It takes nil too.
+// stage does the writing that comes before the commit, and that a plan leaves out.
+func (e *edit) stage(ctx context.Context) (err error) {
+	if e.before == nil {
+		e.table, err = e.registrar.Store.NewTable()
+		return err
+	}
+	return e.relayout(ctx)
+}
+
+// close frees what the edit held.
 func (e *edit) close() {
-	if e != nil && e.staging != nil {
+	if e.staging != nil {
 		e.staging.Close()
 	}
-	if e != nil && e.base != nil {
+	if e.base != nil {
 		e.base.Release()
 	}
 }
@@ -76,10 +88,7 @@ func (e *edit) store(tx *catalog.Tx, by string) error {
 	if len(changed) > 0 {
 		rec.Revision, rec.UpdatedAt, rec.Resume = rec.Revision+1, tx.Now, nil
 	}
-	e.warnIfLookbackIsUnused(changed)
-	if dropped := rec.TrimSnapshots(spec, tx.Now); dropped > 0 {
-		e.warn("snapshots_dropped", "The definition no longer keeps %s, so they were dropped.", display.Plural(dropped, "snapshot"))
-	}
+	e.trimSnapshots(&rec.Published, tx.Now)
 	ledger.Redefined(rec, changed)
 	runner.Reschedule(&rec.Schedule, spec, changed, tx.Now)
 	if e.staging != nil {
@@ -97,15 +106,25 @@ func (e *edit) store(tx *catalog.Tx, by string) error {
 		return cmp.Or(tx.SaveRevision(rec, by), tx.Audit(by, "create", rec.Name, ""))
 	case len(changed) > 0:
 		return cmp.Or(tx.SaveRevision(rec, by), tx.Audit(by, "update", rec.Name, strings.Join(changed, ", ")))
-	case e.Options.Rebuild != nil:
+	case e.Options.Rebuild != nil: // which IfNeeded may have set
 		return tx.Audit(by, "update", rec.Name, "rebuild")
 	}
 	return nil
 }
 
-func (e *edit) warnIfLookbackIsUnused(changed []string) {
+// trimSnapshots drops from rows those that the definition no longer keeps, and warns of that.
+func (e *edit) trimSnapshots(rows *catalog.Published, now time.Time) {
+	if dropped := rows.TrimSnapshots(e.Spec, now); dropped > 0 {
+		e.warn("snapshots_dropped", "This drops %s that the definition no longer keeps.", display.Plural(dropped, "snapshot"))
+	}
+}
+
+func (e *edit) warnIfLookbackIsUnused() {
 	spec := e.Spec
-	if e.before == nil || !slices.Contains(changed, "lookback") || slices.Contains(changed, "incremental_sql") || spec.Incremental == nil || spec.Incremental.Windowed {
+	if e.before == nil || spec.Incremental == nil || spec.Incremental.Windowed {
+		return
+	}
+	if changed := spec.Definition.ChangedFields(e.before.Definition); !slices.Contains(changed, "lookback") || slices.Contains(changed, "incremental_sql") {
 		return
 	}
 	if old, err := e.before.Spec(); err == nil && !spec.Lookback.Equal(old.Lookback) {

@@ -171,30 +171,22 @@ func withEndpoints(names []string, err *fault.Error) error {
 // Rechecked holds the columns that endpoints have after a change to their refs.
 type Rechecked map[*catalog.Endpoint][]table.Column
 
-// Recheck refuses changes to the named APIs that would break an endpoint. after is the view with those changes.
-func (es Endpoints) Recheck(ctx context.Context, after *catalog.View, changed []string) (Rechecked, error) {
-	rechecked := Rechecked{}
-	for _, e := range endpointsBelow(after, changed) {
-		spec, err := e.Spec()
-		if err == nil {
-			rechecked[e], err = es.Registrar.Queries.CheckEndpoint(ctx, after, spec)
-		}
-		switch {
-		case ctx.Err() != nil:
-			return nil, context.Cause(ctx)
-		case err == nil:
-			continue
-		case !slices.Contains([]fault.Code{fault.SQLError, fault.SchemaMismatch, fault.InvalidDefinition}, fault.From(err).Code):
-			return nil, err // the check itself failed
-		}
-		names, text := es.describe(after, []*catalog.Endpoint{e})
-		if len(names) > 0 {
-			text += ": " + fault.From(err).Message
-		}
-		return nil, withEndpoints(names, fault.New(fault.HasDependents, "the change to %s would break %s", strings.Join(changed, " or "), text).
-			WithHint("Apply the API and the endpoint together, or change or delete the endpoint first."))
+// recheck refuses changes to the named APIs that would break an endpoint, and
+// gives its columns. after is the view with those changes.
+func (es Endpoints) recheck(ctx context.Context, after *catalog.View, e *catalog.Endpoint, changed []string) (columns []table.Column, err error) {
+	spec, err := e.Spec()
+	if err == nil {
+		columns, err = es.Registrar.Queries.CheckEndpoint(ctx, after, spec)
 	}
-	return rechecked, nil
+	if err == nil || !slices.Contains([]fault.Code{fault.SQLError, fault.SchemaMismatch, fault.InvalidDefinition}, fault.From(err).Code) {
+		return columns, err // it passed, or the check itself failed
+	}
+	names, text := es.describe(after, []*catalog.Endpoint{e})
+	if len(names) > 0 {
+		text += ": " + fault.From(err).Message
+	}
+	return nil, withEndpoints(names, fault.New(fault.HasDependents, "the change to %s would break %s", strings.Join(changed, " and "), text).
+		WithHint("Apply the API and the endpoint together, or change or delete the endpoint first."))
 }
 
 func endpointsBelow(view *catalog.View, changed []string) []*catalog.Endpoint {

@@ -4,10 +4,12 @@
 package register
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"slices"
+	"time"
 
 	"tideline/cache"
 	"tideline/internal/adhoc"
@@ -33,6 +35,8 @@ type Registrar struct {
 type Put struct {
 	Spec    *queries.Spec
 	Options api.PutOptions
+	// IfNeeded stands in for Options.Rebuild, but only if the API's meaning or its source's columns have changed.
+	IfNeeded *bool
 }
 
 // Request is a set of changes that are made together or not at all.
@@ -43,6 +47,52 @@ type Request struct {
 	// MayPut and MayDelete check the caller's rights. They are asked again within the commit.
 	MayPut    func(*catalog.View, *queries.Spec) error
 	MayDelete func(*catalog.View, string) error
+	// Endpoints checks and stores endpoints for the same caller.
+	Endpoints Endpoints
+
+	endpointPuts    []*EndpointPut
+	endpointDeletes []string
+	// wait is how long to wait for runs that hold the APIs.
+	wait time.Duration
+	// alsoCommit, if set, goes into the same transaction, after the changes.
+	alsoCommit func(*catalog.Tx) error
+	// refusals, in a plan, collects each definition's error, so that one does not hide the others.
+	refusals map[subject]*fault.Error
+}
+
+// subject is an API or an endpoint. The two may share a name.
+type subject struct {
+	kind api.DefinitionKind
+	name string
+}
+
+// refuse says which API an error is about. In a plan it notes the error, and returns nil.
+func (r Request) refuse(name string, err error) error { return r.refuseAs(api.KindAPI, name, err) }
+
+func (r Request) refuseAs(kind api.DefinitionKind, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	named, key := about(kind, name, err), subject{kind, name}
+	if r.refusals == nil {
+		return named
+	}
+	r.refusals[key] = cmp.Or(r.refusals[key], named)
+	return nil
+}
+
+// refusal is the error that a plan has noted for an API, or nil.
+func (r Request) refusal(name string) *fault.Error { return r.refusals[subject{api.KindAPI, name}] }
+
+// about returns a copy of err whose details name the definition.
+func about(kind api.DefinitionKind, name string, err error) *fault.Error {
+	named := *fault.From(err)
+	if kind == api.KindEndpoint {
+		named.Details.Endpoint = name
+	} else {
+		named.Details.API = name
+	}
+	return &named
 }
 
 // Outcome is what became of one Put.
@@ -51,6 +101,8 @@ type Outcome struct {
 	Created  bool
 	Run      *catalog.Run    // the backfill that it started, if any
 	Warnings []fault.Warning // about this change alone
+
+	edit *edit
 }
 
 // errOutdated means that a related API changed while an edit was being checked.
@@ -71,21 +123,21 @@ func (r *Registrar) Apply(ctx context.Context, request Request) ([]Outcome, erro
 		name := put.Spec.Name
 		// Applying the same file twice is no edit, even while its backfill runs.
 		if e := view.Get(name); e != nil && r.Runner.Idle(name) != nil {
-			if put.Options.Rebuild == nil && len(put.Spec.Definition.ChangedFields(e.Definition)) == 0 {
+			if request.wait == 0 && put.Options.Rebuild == nil && len(put.Spec.Definition.ChangedFields(e.Definition)) == 0 {
 				outcomes[i].Entry = e
 				continue
 			}
 		}
 		b.Puts, b.outcomes, names = append(b.Puts, put), append(b.outcomes, &outcomes[i]), append(names, name)
 	}
-	if len(names) == 0 {
+	if len(names) == 0 && request.alsoCommit == nil {
 		return outcomes, nil
 	}
 	// A source may be slow to answer, so it is asked before runs are held up.
 	if err := b.checkOnSources(ctx); err != nil {
 		return nil, err
 	}
-	hold, err := r.Runner.Hold(ctx, names...)
+	hold, err := r.hold(ctx, names, request.wait)
 	if err != nil {
 		return nil, err
 	}
@@ -99,6 +151,21 @@ func (r *Registrar) Apply(ctx context.Context, request Request) ([]Outcome, erro
 	}
 	b.startBackfills(hold)
 	return outcomes, nil
+}
+
+// hold takes the APIs at the first moment that no run has any of them, if that comes soon enough.
+func (r *Registrar) hold(ctx context.Context, names []string, wait time.Duration) (*runner.Hold, error) {
+	waiting, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	for {
+		hold, err := r.Runner.Hold(ctx, names...)
+		if !fault.Is(err, fault.RunInProgress) || waiting.Err() != nil {
+			return hold, err
+		}
+		if _, stopped := r.Runner.Wait(waiting, fault.From(err).Details.Run); stopped != nil {
+			return nil, err
+		}
+	}
 }
 
 // Adjust stores and logs a change that leaves the definition alone, and so may be

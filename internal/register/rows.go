@@ -8,38 +8,88 @@ import (
 	"time"
 
 	"tideline/cache"
+	"tideline/internal/catalog"
 	"tideline/internal/fault"
 	"tideline/internal/refresh"
 	"tideline/internal/table"
+	"tideline/queries"
 )
 
 // settleRows decides whether the cached rows outlive the edit, and sets the API's columns.
 func (e *edit) settleRows() error {
-	rows, rebuild := &e.rows, e.Options.Rebuild
-	if rows.Version == 0 || (rebuild != nil && *rebuild) || (rebuild == nil && rows.RebuildPending) {
-		rows.RebuildPending, rows.Returned = rows.Version > 0, e.checked.Returned
-		shape, err := refresh.Bind(e.Spec, rows.Returned)
-		if err == nil && rows.Version == 0 {
-			rows.Show(shape.Layout.Columns)
-		}
-		return err
+	rows := &e.rows
+	if e.Options.Rebuild == nil && e.undoesPendingRebuild() {
+		rows.RebuildPending, rows.Returned, rows.Loaded = false, rows.Loaded.Returned, nil
+		return nil
 	}
-	if rebuild != nil {
-		rows.Inputs = ""
+	var mismatch error
+	if rows.Version > 0 && len(e.Spec.Refs) == 0 {
+		_, _, mismatch = refresh.Match(rows.Returned, e.checked.Returned, "backfill_sql")
+	}
+	if e.Options.Rebuild == nil && rows.Version > 0 && (len(e.meaning) > 0 || mismatch != nil || rows.RebuildPending) {
+		e.Options.Rebuild = e.IfNeeded
+	}
+	rebuild := e.Options.Rebuild
+	switch {
+	case rows.Version == 0 || (rebuild != nil && *rebuild) || (rebuild == nil && rows.RebuildPending):
+		return e.awaitBackfill()
+	case rebuild != nil:
+		rows.Inputs, rows.Loaded = "", nil
 		return e.keepRows(e.meaning)
-	}
-	if len(e.meaning) > 0 {
-		why := "changing " + strings.Join(e.meaning, ", ") + " changes what the rows mean"
-		if e.keepRows(e.meaning) != nil { // only a trial: the edit is refused either way
-			return e.rebuildRequired(e.meaning, why, "since the rows cannot be kept under this definition")
-		}
-		return e.rebuildRequired(e.meaning, why, "or with rebuild=false to keep the rows as they are").WithRemedies(fault.Rebuild, fault.KeepRows)
+	case len(e.meaning) > 0:
+		return e.askForRebuild()
 	}
 	e.keepsProbes = true
-	if _, _, err := refresh.Match(rows.Returned, e.checked.Returned, "backfill_sql"); err != nil && len(e.Spec.Refs) == 0 {
-		e.warn(string(fault.SchemaMismatch), "%s. Refreshes will fail until the definition is applied with rebuild=true, or with rebuild=false to add a column.", fault.From(err).Message)
+	if mismatch != nil {
+		e.warn(string(fault.SchemaMismatch), "%s. Refreshes will fail until the definition is applied again: with a rebuild, or keeping the rows if a column was only added.", fault.From(mismatch).Message)
 	}
 	return nil
+}
+
+// awaitBackfill makes the next refresh load all the rows.
+func (e *edit) awaitBackfill() error {
+	rows := &e.rows
+	if rows.Version > 0 && !rows.RebuildPending && len(e.meaning) > 0 {
+		rows.Loaded = &catalog.Loaded{Definition: e.before.Definition, Returned: rows.Returned}
+	}
+	rows.RebuildPending, rows.Returned = rows.Version > 0, e.checked.Returned
+	shape, err := refresh.Bind(e.Spec, rows.Returned)
+	if err == nil && rows.Version == 0 {
+		rows.Show(shape.Layout.Columns)
+	}
+	return err
+}
+
+// undoesPendingRebuild reports whether the definition goes back to the meaning that the cached rows have.
+func (e *edit) undoesPendingRebuild() bool {
+	loaded := e.rows.Loaded
+	if !e.rows.RebuildPending || loaded == nil {
+		return false
+	}
+	old, err := queries.Compile(loaded.Definition)
+	if err != nil || len(e.Spec.Changes(old)) > 0 {
+		return false
+	}
+	_, _, err = refresh.Match(loaded.Returned, e.checked.Returned, "backfill_sql")
+	return err == nil
+}
+
+// askForRebuild refuses a change of meaning, and says whether the rows could be kept.
+func (e *edit) askForRebuild() error {
+	why := "changing " + strings.Join(e.meaning, ", ") + " changes what the rows mean"
+	var added []string
+	for _, c := range e.checked.Returned {
+		if table.Find(e.rows.Returned, c.Name) < 0 {
+			added = append(added, c.Name)
+		}
+	}
+	refusal := e.rebuildRequired(e.meaning, why, "or with rebuild=false to keep the rows as they are").WithRemedies(fault.Rebuild, fault.KeepRows)
+	if unfit := fault.From(e.keepRows(e.meaning)); unfit != nil { // only a trial: the edit is refused either way
+		refusal = e.rebuildRequired(e.meaning, why, "since the rows cannot be kept under this definition")
+		refusal.Details.Missing, refusal.Details.Retyped = unfit.Details.Missing, unfit.Details.Retyped
+	}
+	refusal.Details.Extra = added
+	return refusal
 }
 
 func (e *edit) pinRows() (err error) {

@@ -13,13 +13,19 @@ import (
 
 // declare enters the request in a draft, and checks all that needs no engine: the
 // caller's rights, preconditions, and each definition's place among the others.
-// visit, if set, is called for each Put with the view before it, and may complete its record.
-func (r Request) declare(d *catalog.Draft, visit func(i int, before *catalog.View) error) error {
+// visit, if set, is called for each Put, and may complete its record.
+func (r Request) declare(d *catalog.Draft, visit func(i int) error) error {
 	view := d.Base
 	for i, put := range r.Puts {
 		spec := put.Spec
+		if r.readsRefused(view, spec.Refs) {
+			continue
+		}
 		if err := r.checkPut(view, put); err != nil {
-			return err
+			if err := r.refuse(spec.Name, err); err != nil {
+				return err
+			}
+			continue
 		}
 		old := view.Get(spec.Name)
 		if old == nil {
@@ -27,14 +33,14 @@ func (r Request) declare(d *catalog.Draft, visit func(i int, before *catalog.Vie
 		}
 		d.Define(spec, len(changesOfMeaning(old, spec)) > 0)
 		if visit != nil {
-			if err := visit(i, view); err != nil {
+			if err := visit(i); err != nil {
 				return err
 			}
 		}
 		view = d.View()
 	}
 	for _, name := range r.Deletes {
-		if err := r.MayDelete(d.Base, name); err != nil {
+		if err := r.refuse(name, r.MayDelete(d.Base, name)); err != nil {
 			return err
 		}
 		d.Delete(name)
@@ -44,6 +50,14 @@ func (r Request) declare(d *catalog.Draft, visit func(i int, before *catalog.Vie
 		view = d.View()
 	}
 	return r.checkResult(d.Base, view)
+}
+
+// readsRefused reports whether, in a plan, refs name an API whose creation is refused.
+// What reads it cannot be checked, and has no error of its own to show.
+func (r Request) readsRefused(view *catalog.View, refs []templates.Ref) bool {
+	return r.refusals != nil && slices.ContainsFunc(refs, func(ref templates.Ref) bool {
+		return view.Get(ref.Name) == nil && slices.ContainsFunc(r.Puts, func(put Put) bool { return put.Spec.Name == ref.Name })
+	})
 }
 
 // changesOfMeaning lists the fields in which spec gives an API's rows another meaning.
@@ -91,27 +105,43 @@ func (r Request) pathTo(view *catalog.View, target *catalog.Entry, refs []templa
 // checkResult checks what must hold once all the changes are made.
 func (r Request) checkResult(before, view *catalog.View) error {
 	for _, name := range r.Deletes {
-		if children := view.Children(name); len(children) > 0 {
-			return r.withDependents(children, fault.New(fault.HasDependents, "%s cannot be deleted while %s refs it", name, r.namesOf(children)).
-				WithHint("Delete or change those first, or ask their owners to."))
+		if err := r.refuse(name, r.checkUnused(view, name)); err != nil {
+			return err
 		}
 	}
 	for _, put := range r.Puts {
-		e := view.Get(put.Spec.Name)
-		if e.DeclaredLevel == queries.General {
-			continue
-		}
-		if e.Public {
-			return fault.New(fault.InvalidDefinition, "%s cannot be public: it holds rows from an API that is %s", e.Name, e.DeclaredLevel).
-				WithField("access").WithHint("Use access: token. An API is at least as sensitive as those it refs.")
-		}
-		for _, child := range view.Chain(e.Name)[1:] {
-			if child.Public {
-				child = cmp.Or(before.Get(child.Name), child) // as the caller knows it
-				return r.withDependents([]*catalog.Entry{child},
-					fault.New(fault.HasDependents, "%s cannot be %s while %s, which is built on it, is public", e.Name, e.DeclaredLevel, r.nameOf(child)).
-						WithField("sensitivity").WithHint("Give that API access: token first."))
+		if e := view.Get(put.Spec.Name); e != nil {
+			if err := r.refuse(e.Name, r.checkNotPublic(before, view, e)); err != nil {
+				return err
 			}
+		}
+	}
+	return nil
+}
+
+func (r Request) checkUnused(view *catalog.View, name string) error {
+	if children := view.Children(name); len(children) > 0 {
+		return r.withDependents(children, fault.New(fault.HasDependents, "%s cannot be deleted while %s refs it", name, r.namesOf(children)).
+			WithHint("Delete or change those first, or ask their owners to."))
+	}
+	return r.Endpoints.CheckUnused(r.withStayingEndpoints(view), name)
+}
+
+// checkNotPublic refuses a sensitive API that is public, or has a public descendant.
+func (r Request) checkNotPublic(before, view *catalog.View, e *catalog.Entry) error {
+	if e.DeclaredLevel == queries.General {
+		return nil
+	}
+	if e.Public {
+		return fault.New(fault.InvalidDefinition, "%s cannot be public: it holds rows from an API that is %s", e.Name, e.DeclaredLevel).
+			WithField("access").WithHint("Use access: token. An API is at least as sensitive as those it refs.")
+	}
+	for _, child := range view.Chain(e.Name)[1:] {
+		if child.Public {
+			child = cmp.Or(before.Get(child.Name), child) // as the caller knows it
+			return r.withDependents([]*catalog.Entry{child},
+				fault.New(fault.HasDependents, "%s cannot be %s while %s, which is built on it, is public", e.Name, e.DeclaredLevel, r.nameOf(child)).
+					WithField("sensitivity").WithHint("Give that API access: token first."))
 		}
 	}
 	return nil

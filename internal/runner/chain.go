@@ -101,7 +101,7 @@ func (c *chain) stageAll() error {
 	for _, name := range c.members[1:] {
 		view := c.view()
 		e, blocked := view.Get(name), false
-		mayFail[name] = true
+		mayFail[name] = slices.ContainsFunc(e.Refs, func(ref templates.Ref) bool { return slices.Contains(c.members, ref.Name) })
 		for _, parent := range view.Parents(e.Refs) {
 			if slices.Contains(c.members, parent.Name) {
 				_, kept := c.kept[parent.Name]

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"tideline/internal/api"
 	"tideline/internal/catalog"
 	"tideline/internal/fault"
 	"tideline/internal/plan"
@@ -29,6 +30,7 @@ type queue struct {
 // ticket is a chain's place in the queue. It is guarded by queue.mu until admitted is closed.
 type ticket struct {
 	rootName, rootID string
+	trigger          api.Trigger
 	alone            bool     // it publishes nothing, so needs no descendant
 	members          []string // that it holds, each after its parents
 	admitted         chan struct{}
@@ -64,7 +66,7 @@ func (q *queue) conflict(name string, own *Hold) error {
 		}
 		err := fault.New(fault.RunInProgress, "%s is in %s, which has not ended", name, whose).
 			WithHint("Wait for it, or stop it with: tideline cancel %s", c.rootID)
-		err.Details.Run = c.rootID
+		err.Details.API, err.Details.Run = name, c.rootID
 		return err
 	}
 	if h := q.editing[name]; h != nil && h != own {
@@ -93,7 +95,8 @@ func (q *queue) reserve(c *chain, name, id string, request Request) error {
 	if err := q.conflict(name, request.Hold); err != nil {
 		return err
 	}
-	q.own[name], c.rootName, c.rootID, c.alone = c, name, id, request.Kind == plan.Verify
+	q.own[name], c.rootName, c.rootID = c, name, id
+	c.trigger, c.alone = request.Trigger, request.Kind == plan.Verify
 	return nil
 }
 
@@ -111,7 +114,7 @@ func (q *queue) admit() {
 	q.waiting = slices.DeleteFunc(q.waiting, func(c *chain) bool {
 		members := []*catalog.Entry{view.Get(c.rootName)}
 		if !c.alone {
-			members = view.Chain(c.rootName)
+			members = Members(view, c.rootName, c.trigger)
 		}
 		free := true
 		for _, member := range members {

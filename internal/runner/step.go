@@ -210,7 +210,7 @@ func (st *step) published(view *catalog.View) catalog.Published {
 		return rows
 	}
 	if p.Kind == plan.Backfill {
-		rows.RebuildPending, rows.Added = false, 0
+		rows.RebuildPending, rows.Loaded, rows.Added = false, nil, 0
 	}
 	rows.Inputs, rows.LastAsOf, rows.RefreshedAt, rows.Resume = st.chain.inputs(view, e, p), st.loadedAsOf(view, e).UTC(), now, nil
 	st.chain.followCoverage(view, e, &rows)

@@ -38,7 +38,7 @@ func (s *Service) Delete(c auth.Caller, name string) error {
 func (s *Service) apply(ctx context.Context, c auth.Caller, puts []register.Put, deletes []string) (outcomes []register.Outcome, err error) {
 	r := s.rights(c)
 	err = s.workers.Do(ctx, func(ctx context.Context) (err error) {
-		outcomes, err = s.registrar.Apply(ctx, register.Request{Caller: c, Puts: puts, Deletes: deletes, MayPut: r.mayPut, MayDelete: r.mayDelete})
+		outcomes, err = s.registrar.Apply(ctx, register.Request{Caller: c, Puts: puts, Deletes: deletes, MayPut: r.mayPut, MayDelete: r.mayDelete, Endpoints: s.endpoints(c)})
 		return err
 	})
 	return outcomes, err

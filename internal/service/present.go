@@ -47,7 +47,7 @@ func orNil(t time.Time) *time.Time {
 
 func (p presenter) api(e *catalog.Entry) api.API {
 	out := api.API{
-		Name: e.Name, Description: e.Definition.Description, Revision: e.Revision, ETag: e.ETag(), Owner: e.Owner,
+		Name: e.Name, Description: e.Definition.Description, Revision: e.Revision, ETag: e.ETag(), Owner: e.Owner, Project: e.Project,
 		Public: e.Access.Public, Sensitivity: e.Access.Sensitivity, Endorsement: e.Definition.Endorsement,
 		Columns: each(e.Shown, func(c catalog.Column) api.Column { return api.Column(c) }), RowCount: e.RowCount, Version: e.Version,
 		CoveredThrough: orNil(e.Coverage.Through), RefreshedAt: orNil(e.RefreshedAt),

@@ -1,0 +1,4 @@
+SELECT shop, total
+FROM {{ ref "shop_totals" }}
+ORDER BY total DESC
+LIMIT {{ param "top" }}
