@@ -64,6 +64,9 @@ func (f *folder) csvView(ctx context.Context, q *query, e entry) (*view, error) 
 
 // scratchFile writes a file that lasts as long as the session.
 func (s *session) scratchFile(write func(*os.File) error) (string, error) {
+	if err := os.MkdirAll(s.Scratch, 0o700); err != nil {
+		return "", err
+	}
 	file, err := os.CreateTemp(s.Scratch, "table-")
 	if err != nil {
 		return "", err

@@ -23,7 +23,7 @@ func (h *heldTables) open(q *query, r *request) error {
 	if err != nil {
 		return err
 	}
-	q.session = s.session
+	q.session, q.warm = s.session, s
 	q.onEnd(func() { h.worker.warm.reset(s) })
 	return nil
 }
@@ -62,6 +62,7 @@ func (h *heldTables) bind(_ context.Context, q *query) error {
 // deleted rows, and a warm session keeps traces of other callers' queries.
 func (h *heldTables) isolate(q *query) error {
 	q.end()
+	q.warm = nil
 	h.worker.warm.makeRoom(nil)
 	s, err := openSession(h.request.Settings)
 	if err != nil {

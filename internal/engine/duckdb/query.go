@@ -16,6 +16,7 @@ import (
 // A query is a user's SQL on its way through a session, in a worker.
 type query struct {
 	*session
+	warm      *warmSession // set if the session outlives the query
 	memory    int64
 	sql       string
 	params    []engine.Param
@@ -24,8 +25,10 @@ type query struct {
 	hex       bool // its binary values may be written as '0x…'
 	outline   outline
 	statement capi.PreparedStatement
-	started   bool     // whether it may have scanned anything
-	cleanups  []func() // run in reverse by end
+	started   bool // whether it may have scanned anything
+
+	statements []capi.PreparedStatement // destroyed by end
+	cleanups   []func()                 // run in reverse by end
 
 	views []*view
 	// absent says why a table that the SQL names was not defined. That is an error
@@ -48,16 +51,19 @@ func (q *query) use(s *session) {
 func (q *query) onEnd(f func()) { q.cleanups = append(q.cleanups, f) }
 
 func (q *query) end() {
+	for i := range q.statements {
+		capi.DestroyPrepare(&q.statements[i])
+	}
 	for _, f := range slices.Backward(q.cleanups) {
 		f()
 	}
-	q.cleanups = nil
+	q.statements, q.cleanups = nil, nil
 }
 
 // prepare binds exactly one statement, which lasts until the query ends.
 func (q *query) prepare(sql string) (capi.PreparedStatement, error) {
 	statement, err := q.session.prepare(sql)
-	q.onEnd(func() { capi.DestroyPrepare(&statement) })
+	q.statements = append(q.statements, statement)
 	return statement, err
 }
 
@@ -68,6 +74,12 @@ func (q *query) setUp(ctx context.Context, from source, r *request) error {
 	}
 	if err := q.setZone(r.Zone); err != nil {
 		return err
+	}
+	if q.warm != nil {
+		if known, ok := q.warm.statements[[2]string{q.zone, q.sql}]; ok {
+			q.outline, q.statement = known.outline, known.prepared
+			return bindParams(q.statement, q.params)
+		}
 	}
 	var err error
 	if q.outline, err = q.parse(q.sql); err != nil {
@@ -94,6 +106,8 @@ func (q *query) setUp(ctx context.Context, from source, r *request) error {
 		if err := q.decodeHex(); err != nil {
 			return err
 		}
+	} else if q.warm != nil && len(q.loaded) == 0 && q.warm.remember(q.sql, checkedStatement{q.outline, q.statement}) {
+		q.statements = slices.DeleteFunc(q.statements, func(s capi.PreparedStatement) bool { return s == q.statement })
 	}
 	return bindParams(q.statement, q.params)
 }
@@ -134,8 +148,11 @@ func (q *query) stream(to *worker) error {
 			return err
 		}
 	}
-	if err := q.exec("BEGIN TRANSACTION READ ONLY"); err != nil {
-		return err
+	// A warm session needs no transaction: it runs only SQL that reads tables, and its files are read-only.
+	if q.warm == nil {
+		if err := q.exec("BEGIN TRANSACTION READ ONLY"); err != nil {
+			return err
+		}
 	}
 	var result capi.Result
 	defer capi.DestroyResult(&result)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,6 +33,10 @@ type session struct {
 
 // openSession opens a database in memory.
 func openSession(with settings) (*session, error) {
+	// DuckDB makes the scratch folder itself when it first spills, but not the folders above.
+	if err := os.MkdirAll(filepath.Dir(with.Scratch), 0o700); err != nil {
+		return nil, scratchFault(err)
+	}
 	s := &session{settings: with}
 	options := map[string]string{
 		"memory_limit":                 fmt.Sprintf("%dB", s.Memory),

@@ -8,6 +8,10 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	capi "github.com/duckdb/duckdb-go-bindings"
+
+	"tideline/internal/sqltext"
 )
 
 // warmSessions are the databases that a worker keeps open for queries over held
@@ -19,6 +23,35 @@ type warmSession struct {
 	*session
 	key    string
 	copies []string
+	// statements are the recent queries that read only copies, by their zone and SQL. An
+	// endpoint sends the same text each time, and checking it costs more than a small scan.
+	statements map[[2]string]checkedStatement
+}
+
+type checkedStatement struct {
+	outline  outline
+	prepared capi.PreparedStatement
+}
+
+// remember takes the statement over, unless its SQL is too long to be worth the
+// memory, or reads the clock: DuckDB fixes localtimestamp when it prepares a statement.
+func (s *warmSession) remember(sql string, statement checkedStatement) bool {
+	const maxStatements, maxBytes = 32, 8 << 10
+	if len(sql) > maxBytes || sqltext.ReadsClock(sql) {
+		return false
+	}
+	if len(s.statements) >= maxStatements {
+		s.forgetStatements()
+	}
+	s.statements[[2]string{s.zone, sql}] = statement
+	return true
+}
+
+func (s *warmSession) forgetStatements() {
+	for _, statement := range s.statements {
+		capi.DestroyPrepare(&statement.prepared)
+	}
+	clear(s.statements)
 }
 
 const maxWarmSessions = 4
@@ -28,7 +61,7 @@ func (all *warmSessions) get(r *request) (*warmSession, error) {
 	copied := slices.DeleteFunc(slices.Clone(r.Tables), func(t tableInfo) bool { return t.Copy == "" })
 	key := r.Settings.Scratch
 	for _, t := range copied {
-		key += fmt.Sprintf(" %q %q", t.Name, t.Copy)
+		key += fmt.Sprintf(" %q %q %v", t.Name, t.Copy, t.Hex)
 	}
 	var s *warmSession
 	// The spill limit is fixed when a database opens, and follows the free space only roughly.
@@ -43,7 +76,8 @@ func (all *warmSessions) get(r *request) (*warmSession, error) {
 	if err != nil {
 		return nil, err
 	}
-	s = &warmSession{session: opened, key: key}
+	s = &warmSession{session: opened, key: key, statements: map[[2]string]checkedStatement{}}
+	s.onClose(s.forgetStatements)
 	if err := s.setUp(copied); err != nil {
 		s.close()
 		return nil, unplaced(err)
@@ -54,14 +88,13 @@ func (all *warmSessions) get(r *request) (*warmSession, error) {
 
 // reset undoes what a query did to the session, or else closes it.
 func (all *warmSessions) reset(s *warmSession) {
-	_ = s.exec("ROLLBACK") // it fails if the query never began
 	var err error
 	for _, name := range s.loaded {
 		err = errors.Join(err, s.exec("DROP TABLE "+identifier(name)))
 	}
 	s.loaded = nil
-	// All sessions share the scratch folder, which the server empties after each query.
-	if spilled, _ := os.ReadDir(s.Scratch); err != nil || len(spilled) > 0 {
+	// All sessions share the scratch folder, which the server removes after each query.
+	if _, absent := os.Stat(s.Scratch); err != nil || absent == nil {
 		all.discard(s)
 	}
 }

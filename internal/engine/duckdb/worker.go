@@ -99,9 +99,6 @@ func bounded(e *fault.Error) *fault.Error {
 
 func (w *worker) handle(r *request, res *result) error {
 	res.Stats.Known = true // nothing has been read yet
-	if err := os.MkdirAll(r.Settings.Scratch, 0o700); err != nil {
-		return scratchFault(err)
-	}
 	if r.Op == opCreateCopy || r.Op == opUpdateCopy {
 		return w.writeCopy(r)
 	}
