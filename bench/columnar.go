@@ -57,7 +57,7 @@ func measureChildren(b *bench) {
 			name := fmt.Sprint("child", i)
 			_, _, err := e.service.Put(b.ctx, admin, must(queries.Parse([]byte(text), name)), api.PutOptions{NoRun: true})
 			check(err)
-			checkRun(must(e.service.WaitRun(b.ctx, admin, must(e.service.StartRun(admin, name, api.RunRequest{})).ID)), windowRows)
+			checkRun(must(e.service.WaitRun(b.ctx, admin, must(e.service.StartRun(admin, name, api.RunRequest{})).ID)), min(windowRows, table.rows))
 		}
 		e.clock.Store(historyEnd.Add(time.Hour).Unix())
 		refresh := func() float64 {

@@ -70,6 +70,7 @@ func (e *embedded) refresh(rows batch, profile string) float64 {
 	count := 0
 	e.source.rows = func(yield func(table.Row)) {
 		var row table.Row
+		count = 0 // a run may ask more than once
 		rows.each(func(v *event) {
 			row, count = v.appendRow(row[:0]), count+1
 			yield(row)
