@@ -16,8 +16,12 @@ type Traits struct {
 	SpansPeriods bool
 	// GroupsAcrossPeriods says that rows are sums or counts for a key that has no period in it.
 	GroupsAcrossPeriods bool
-	// Running marks a window function with no limit on how far back it reaches.
-	Running bool
+	// Unbounded says that there is no limit to how old a row's inputs are, as in a running or lifetime total.
+	Unbounded bool
+	// Combines says that a row may be made of several inputs.
+	Combines bool
+	// ReadsClock says that the rows depend on the present, by the engine's clock or by as_of.
+	ReadsClock bool
 	// PicksLatest says that the SQL chooses each key's last row by some order.
 	PicksLatest bool
 	// Random says that two runs over the same data may differ.
@@ -50,12 +54,14 @@ func (s *Spec) traitsOf(other, sample string) Traits {
 			t.PicksLatest = true
 		default:
 			t.overAcrossPeriods = true
-			t.Running = t.Running || over.Rest.Has("unbounded") || !over.Rest.Has("preceding following") && !sql.Has("lag lead")
+			t.Unbounded = t.Unbounded || over.Rest.Has("unbounded") || !over.Rest.Has("preceding following") && !sql.Has("lag lead")
 		}
 	}
 	periodInKey := d.TimeColumn != "" && (len(d.PrimaryKey) == 0 || slices.ContainsFunc(d.PrimaryKey, sameName(d.TimeColumn)))
 	groups := sql.Count("group")
 	t.GroupsAcrossPeriods = groups > 0 && !periodInKey && sql.Has(totals)
+	t.Combines = sql.Has("group over distinct")
+	t.Unbounded = t.Unbounded || t.GroupsAcrossPeriods && slices.ContainsFunc(labels, func(label sqltext.Tokens) bool { return label.Has("max") })
 	t.SpansPeriods = t.GroupsAcrossPeriods || t.overAcrossPeriods || groups > 1 || sql.Has("with") && sql.Has("join exists") ||
 		differingTokens(sqltext.Tokenize(other), sql) > 1 || slices.ContainsFunc(labels, func(label sqltext.Tokens) bool { return label.Has("min") })
 	return t

@@ -168,7 +168,7 @@ func (d Duration) move(t time.Time, sign int64) time.Time {
 	if by == 0 || units[d.unit].base == seconds {
 		return time.Unix(t.Unix()+by, int64(t.Nanosecond())).In(zone)
 	}
-	wall := wallOf(t)
+	wall := Wall(t)
 	if Day.Floor(t).Equal(t) {
 		wall = Day.wallFloor(wall) // a day whose midnight was skipped still leads to midnights
 	}
@@ -187,7 +187,7 @@ func (d Duration) move(t time.Time, sign int64) time.Time {
 	if sign > 0 && FromWall(Day.wallFloor(wall), zone).Equal(moved) {
 		return FromWall(wall.AddDate(0, 0, 1), zone)
 	}
-	return moved.Add(wall.Sub(wallOf(moved)))
+	return moved.Add(wall.Sub(Wall(moved)))
 }
 
 func daysIn(wall time.Time) int {

@@ -92,7 +92,7 @@ func (g Grain) Add(t time.Time, n int) time.Time {
 	if g == Hour {
 		t, _ = g.bounds(time.Unix(start.Unix()+int64(n)*hourSeconds, 0).In(t.Location()))
 	} else {
-		t = FromWall(g.wallAdd(g.wallFloor(wallOf(start)), n), t.Location())
+		t = FromWall(g.wallAdd(g.wallFloor(Wall(start)), n), t.Location())
 	}
 	// That is off by the long hours and skipped days on the way.
 	short := n - g.Between(start, t)
@@ -116,7 +116,7 @@ func (g Grain) Between(a, b time.Time) int {
 	case g.Months() > 0:
 		return ((b.Year()-a.Year())*12 + int(b.Month()-a.Month())) / g.Months()
 	case g.Unit() == Week:
-		return int((g.wallFloor(wallOf(b)).Unix() - g.wallFloor(wallOf(a)).Unix()) / (7 * daySeconds))
+		return int((g.wallFloor(Wall(b)).Unix() - g.wallFloor(Wall(a)).Unix()) / (7 * daySeconds))
 	}
 	// Stride over each stretch with one offset, and step over the changes.
 	length, count := int64(g.Periods(1).Approx()/time.Second), int64(0)
@@ -139,7 +139,7 @@ func (g Grain) bounds(t time.Time) (start, end time.Time) {
 	if g == Hour {
 		return hourBounds(t)
 	}
-	wall := g.wallFloor(wallOf(t))
+	wall := g.wallFloor(Wall(t))
 	end = FromWall(wall, t.Location())
 	// Twice if the clocks have gone back over the start of the next period.
 	for !end.After(t) {

@@ -74,7 +74,7 @@ func (s *Schedule) Next(after time.Time) time.Time {
 		return s.every.After(after)
 	}
 	next := after
-	for wall := wallOf(after); !next.After(after); {
+	for wall := Wall(after); !next.After(after); {
 		if wall = s.wall.Next(wall); wall.IsZero() {
 			return time.Time{}
 		}

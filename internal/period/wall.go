@@ -21,8 +21,8 @@ func offsetAt(unix int64, zone *time.Location) int64 {
 	return int64(offset)
 }
 
-// wallOf gives what t's clock shows, as a time in UTC, where days are all alike.
-func wallOf(t time.Time) time.Time {
+// Wall gives what t's clock shows, as a time in UTC, where days are all alike.
+func Wall(t time.Time) time.Time {
 	_, offset := t.Zone()
 	return t.Add(time.Duration(offset) * time.Second).UTC()
 }
@@ -31,7 +31,7 @@ func wallOf(t time.Time) time.Time {
 // jump over it. Only the date and time of day of wall count. Unlike time.Date
 // it picks the same side of a clock change in every zone.
 func FromWall(wall time.Time, zone *time.Location) time.Time {
-	shown := wallOf(wall).Unix()
+	shown := Wall(wall).Unix()
 	before, after := offsetAt(shown-daySeconds, zone), offsetAt(shown+daySeconds, zone)
 	for _, offset := range [...]int64{before, offsetAt(shown, zone), after} {
 		if offsetAt(shown-offset, zone) == offset {

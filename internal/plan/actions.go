@@ -23,6 +23,11 @@ type Actions struct {
 	// InspectGrain looks at the result's times for a period that is longer than the grain.
 	InspectGrain bool
 
+	// FollowsBuckets opens the window earlier if a cached row before it stands for a time inside it.
+	FollowsBuckets bool
+	// TrustsLookback says that the SQL is plain, so that only its rows show whether it reads the whole window.
+	TrustsLookback bool
+
 	Tolerance Tolerance
 	Numbering Numbering
 }
@@ -63,6 +68,8 @@ func (p *Plan) actions() Actions {
 			Publish: true, AdoptColumns: len(spec.Refs) > 0, KeepNullTime: true, WarnOfFutureRows: true, Tolerance: IgnoreColumns,
 			WarnOfDroppedHistory: p.Expire.IsZero() && spec.Policy != queries.Full,
 		}
+		a.FollowsBuckets = p.SQL.Derived && !spec.Policy.OnlyAdds()
+		a.TrustsLookback = p.axis != nil && !p.SQL.Windowed && !p.Whole && !spec.Policy.OnlyAdds()
 		if p.ReplaceAll {
 			a.Numbering = NumberIfChanged
 		}
@@ -76,6 +83,6 @@ func (p *Plan) actions() Actions {
 
 // ReadOnly gives a plan that sends the same queries only to compare their rows with others.
 func (p Plan) ReadOnly() Plan {
-	p.Actions = Actions{KeepNullTime: p.Whole, Tolerance: IgnoreNoise, Numbering: NumberByContent}
+	p.Actions = Actions{KeepNullTime: p.Whole, TrustsLookback: p.TrustsLookback, Tolerance: IgnoreNoise, Numbering: NumberByContent}
 	return p
 }

@@ -114,9 +114,6 @@ type Plan struct {
 	Next     Coverage
 	Warnings []fault.Warning
 
-	// PreviousThrough is the as_of of the last refresh.
-	PreviousThrough time.Time
-
 	previous Coverage
 	spec     *queries.Spec
 	axis     *Axis
@@ -126,8 +123,7 @@ type Plan struct {
 // Make plans a run.
 func Make(spec *queries.Spec, coverage Coverage, r Request) (Plan, error) {
 	coverage = coverage.in(spec.Zone)
-	p := Plan{AsOf: r.AsOf.In(spec.Zone), SQL: spec.Backfill, MaxShrink: spec.MaxShrink, Next: coverage,
-		PreviousThrough: coverage.Through, previous: coverage, spec: spec, axis: r.Axis, lookback: r.Lookback}
+	p := Plan{AsOf: r.AsOf.In(spec.Zone), SQL: spec.Backfill, MaxShrink: spec.MaxShrink, Next: coverage, previous: coverage, spec: spec, axis: r.Axis, lookback: r.Lookback}
 	if r.Force {
 		p.MaxShrink = 1
 	}
@@ -154,6 +150,9 @@ func Make(spec *queries.Spec, coverage Coverage, r Request) (Plan, error) {
 	p.Actions = p.actions()
 	return p, nil
 }
+
+// OpenWhenLastRead is the start of the first period that had not ended at the last refresh.
+func (p Plan) OpenWhenLastRead() time.Time { return p.spec.Grain.Floor(p.previous.Through) }
 
 func validate(spec *queries.Spec, coverage Coverage, r Request) error {
 	ranged := !r.Range.Start.IsZero() || !r.Range.End.IsZero()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 
+	"tideline/internal/fault"
 	"tideline/internal/period"
 	"tideline/internal/table"
 )
@@ -20,14 +21,14 @@ func FetchOnly(ctx context.Context, job Job) (*Fetched, error) {
 		return nil, err
 	}
 	if err := r.fetch(ctx); err != nil {
-		r.closeSpool()
+		r.closeSpools()
 		return nil, err
 	}
 	return &Fetched{r}, nil
 }
 
 // Close frees the rows.
-func (f *Fetched) Close() { f.run.closeSpool() }
+func (f *Fetched) Close() { f.run.closeSpools() }
 
 // reach is the range that the result speaks for. Plain SQL has its own idea of
 // its window, which only its rows can show.
@@ -37,6 +38,23 @@ func (f *Fetched) reach() period.Range {
 		return r.Plan.Window
 	}
 	return period.Range{Start: r.Spec.Grain.Floor(r.tally.Oldest), End: r.Plan.Keep.End}
+}
+
+// FallsShort warns if plain incremental SQL returned nothing for periods of its lookback in which f has rows.
+func (f *Fetched) FallsShort(ctx context.Context, part *Fetched) (warnings []fault.Warning, err error) {
+	r := part.run
+	if !r.Plan.TrustsLookback {
+		return nil, nil
+	}
+	unread, found := r.unreturnedStart(), false
+	err = eachRow(ctx, f.run.spool, func(_ []byte, row table.Row) error {
+		found = found || !unread.Empty() && unread.Contains(f.run.shape.timeOf(row))
+		return nil
+	})
+	if found {
+		warnings = append(warnings, r.shortReadWarning(unread, "the backfill"))
+	}
+	return warnings, err
 }
 
 // Differ tells how part departs from f where both reach. Without a time column,
@@ -99,7 +117,7 @@ func (f *Fetched) rows(ctx context.Context) (*dedupIterator, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &dedupIterator{shape: f.run.shape, field: f.run.Plan.SQL.Field, sorted: sorted, more: sorted.Next()}, nil
+	return f.run.dedup(sorted), nil
 }
 
 // advance is next, but keeps each of the rows that are alike in a result without a key.

@@ -3,10 +3,11 @@ package refresh
 import (
 	"context"
 	"errors"
-	"slices"
+	"fmt"
 	"time"
 
 	"tideline/cache"
+	"tideline/internal/display"
 	"tideline/internal/fault"
 	"tideline/internal/period"
 	"tideline/internal/plan"
@@ -19,6 +20,7 @@ type Tally struct {
 	Kept     int64     `json:"kept"`
 	Future   int64     `json:"future,omitempty"`
 	Timeless int64     `json:"timeless,omitempty"`
+	Unkeyed  int64     `json:"unkeyed,omitempty"` // rows with no time that were left out for their key
 	Oldest   time.Time `json:"oldest,omitzero"`
 	Spacing  Spacing   `json:"spacing"`
 	// Digest sums the rows of an API without a key, in any order.
@@ -43,8 +45,9 @@ func (r *run) open() error {
 	return err
 }
 
-// closeSpool leaves a named spool to the caller, who knows whether the run can be resumed.
-func (r *run) closeSpool() {
+// closeSpools leaves a named spool to the caller, who knows whether the run can be resumed.
+func (r *run) closeSpools() {
+	r.discardTemps(0)
 	if r.Spool == "" {
 		_ = r.spool.Discard()
 	} else {
@@ -54,7 +57,11 @@ func (r *run) closeSpool() {
 
 func (r *run) fetch(ctx context.Context) error {
 	pieces, done, mark := r.Plan.Pieces(r.Read), 0, int64(0)
-	if r.pieces = len(pieces); r.Resume != nil {
+	r.pieces = pieces
+	if err := r.refuseIfKnown(); err != nil {
+		return err
+	}
+	if r.Resume != nil {
 		done, mark = r.Resume.Pieces, r.Resume.Mark
 	}
 	for ; done < len(pieces); done++ {
@@ -82,10 +89,11 @@ func (r *run) fetch(ctx context.Context) error {
 		}
 	}
 	if n := r.tally.Future; n > 0 && r.Plan.WarnOfFutureRows {
-		r.warn("future_rows", "%d rows are at or after the window's end, %s, and are left to a later run.", n, r.when(r.Plan.Window.End))
+		r.warn("future_rows", "The result has %s at or after the window's end, %s, left to a later run. To serve such rows now, set lookahead.",
+			display.Plural(n, "row"), r.when(r.Plan.Window.End))
 	}
-	if n := r.tally.Timeless; n > 0 && !r.Plan.Watch && r.Spec.Incremental != nil && r.Spec.Incremental.Windowed {
-		r.warn("null_time", "%d rows have no value in the time column %s. No window holds them, so only a whole verify or repair is sure to check them.", n, r.shape.Axis)
+	if r.Plan.FromScratch && r.tally.Read == 0 && len(pieces) > 0 {
+		r.warn("empty_backfill", "%s returned no rows. Check that the source is loaded, and that the SQL's filter has its start and end the right way round.", r.Plan.SQL.Field)
 	}
 	r.warnOfGrain()
 	return nil
@@ -101,11 +109,9 @@ type fetchSink struct {
 	adopt    bool // the result's columns become the API's
 	progress Progress
 
-	from     []int // nil when the result's rows are already as stored
+	arranger arranger
 	started  bool
-	values   []table.Value
-	row      table.Row
-	key, id  []byte
+	key      []byte
 	lastTime table.Value
 	lastAt   time.Time
 }
@@ -134,10 +140,7 @@ func (in *fetchSink) Columns(got []table.Column) error {
 		}
 		return &mismatch
 	}
-	in.shape, in.from, in.values = shape, from, make([]table.Value, len(got))
-	if !shape.numbered && slices.IsSorted(from) {
-		in.from = nil
-	}
+	in.shape, in.arranger = shape, newArranger(wide, got, from, shape.numbered)
 	return nil
 }
 
@@ -146,9 +149,7 @@ func (in *fetchSink) Row(row table.Row) error {
 	if in.tally.Read++; in.tally.Read%reportEvery == 0 {
 		in.report(in.progress)
 	}
-	if in.from != nil {
-		row = in.arrange(row)
-	}
+	row = in.arranger.apply(row, in.Plan.Next.LastID+in.tally.Kept+1)
 	if len(row) > table.MaxRowBytes {
 		return fault.New(fault.TooLarge, "the row with %s has %d bytes, and the limit for a row is 4 MiB", in.shape.keyText(row), len(row)).
 			WithHint("Leave out or shorten the large column in the SQL.")
@@ -163,20 +164,6 @@ func (in *fetchSink) Row(row table.Row) error {
 	return in.spool.Add(in.key, row)
 }
 
-// arrange puts the columns in the stored order, after the row's number if it has no key.
-func (in *fetchSink) arrange(row table.Row) table.Row {
-	row.Split(in.values)
-	in.row = in.row[:0]
-	if in.shape.numbered {
-		in.id = table.AppendInt(in.id[:0], in.Plan.Next.LastID+in.tally.Kept+1)
-		in.row = in.row.Append(in.id)
-	}
-	for _, i := range in.from {
-		in.row = in.row.Append(in.values[i])
-	}
-	return in.row
-}
-
 // accept reports whether the row's time makes it one to keep.
 func (in *fetchSink) accept(row table.Row) (bool, error) {
 	axis := in.shape.Axis
@@ -186,6 +173,10 @@ func (in *fetchSink) accept(row table.Row) (bool, error) {
 	v := row.At(in.shape.time)
 	if v == nil {
 		if !in.Plan.KeepNullTime {
+			return false, nil
+		}
+		if in.Plan.ReadsNullTime(in.piece) && in.shape.hasNullKey(row) {
+			in.tally.Unkeyed++
 			return false, nil
 		}
 		in.tally.Timeless++
@@ -256,4 +247,18 @@ func (in *fetchSink) makeKey(row table.Row) error {
 			WithField("primary_key").WithHint("Use a hash of the long value as the key.")
 	}
 	return nil
+}
+
+// warnOfNullTimes tells of the rows that no window holds. Of those fetched, duplicates were left out by the merge.
+func (r *run) warnOfNullTimes(duplicates int64) {
+	kept, omitted := r.tally.Timeless-duplicates, r.tally.Unkeyed+duplicates
+	if omitted == 0 && (kept == 0 || r.Plan.Watch || r.Spec.Incremental == nil || !r.Spec.Incremental.Windowed) {
+		return
+	}
+	note := ""
+	if omitted > 0 {
+		note = fmt.Sprintf(" Of those, %d would have a NULL or duplicate key and were left out.", omitted)
+	}
+	r.warn("null_time", "The time column %s is NULL in %s.%s No window holds such rows, so only a whole verify or repair is sure to check them.",
+		r.shape.Axis, display.Plural(kept+omitted, "row"), note)
 }

@@ -1,10 +1,12 @@
 package refresh
 
 import (
+	"context"
 	"time"
 
 	"tideline/cache"
 	"tideline/internal/fault"
+	"tideline/internal/period"
 	"tideline/internal/plan"
 	"tideline/internal/table"
 )
@@ -31,6 +33,28 @@ func (c *shrinkCount) move(wasIn, isIn bool) {
 }
 
 const forceHint = "Nothing was changed. If the source is still loading, run again later. If the rows are really gone, run again with force, or raise max_shrink."
+
+const unreachedHint = "Nothing was changed. Make the SQL reach further back, keep the old rows with a repair in place of a rebuild, or run again with force to drop them."
+
+// guardBeforeRebuild saves a rebuild that guardRebuild would refuse. Plain SQL
+// that counts back from the present is first asked for the oldest cached period.
+func (r *run) guardBeforeRebuild(ctx context.Context) error {
+	p := r.Plan
+	if !p.FromScratch || !p.MayFallShort || !p.SQL.Traits.ReadsClock || p.MaxShrink >= 1 || r.Base == nil || r.Resume != nil ||
+		!r.shape.sameRowsAs(r.Base.Layout()) || indexOn(r.Base.Layout(), r.shape.time) == absent {
+		return nil
+	}
+	oldest, err := r.nearest(ranges{p.Window}, false)
+	if err != nil || oldest.IsZero() {
+		return nil //nolint:nilerr // the new definition may read the old times in another way
+	}
+	reaches, err := r.returnsRows(ctx, period.Range{Start: p.Window.Start, End: r.Spec.Grain.Next(oldest)})
+	if err != nil || reaches {
+		return err
+	}
+	return fault.New(fault.ShrinkGuard, "the rebuild would drop the rows of %s, and perhaps later ones, which the backfill SQL no longer returns; it was not run", r.when(oldest)).
+		WithField("backfill_sql").WithRemedies(fault.Force).WithHint(unreachedHint)
+}
 
 // guard refuses a result that would take away too many rows.
 func (m *merger) guard() error {
@@ -75,9 +99,7 @@ func (m *merger) checkShrink(before, after int64) error {
 func (m *merger) guardRebuild() error {
 	var oldest time.Time // before which the SQL may simply not reach
 	if m.Plan.MayFallShort {
-		if oldest = m.Plan.Window.End; !m.tally.Oldest.IsZero() {
-			oldest = m.Spec.Grain.Floor(m.tally.Oldest)
-		}
+		oldest = m.oldestReturned()
 	}
 	var before, unreached, outside int64
 	err := m.eachOldTime(func(at time.Time, known bool) {
@@ -96,7 +118,7 @@ func (m *merger) guardRebuild() error {
 	}
 	if unreached > 0 && m.Plan.MaxShrink < 1 {
 		return fault.New(fault.ShrinkGuard, "the rebuild would drop %d rows from before %s, the oldest period that the backfill SQL returns", unreached, m.when(oldest)).
-			WithField("backfill_sql").WithRemedies(fault.Force).WithHint("Nothing was changed. Make the SQL reach further back, keep the old rows with a repair in place of a rebuild, or run again with force to drop them.")
+			WithField("backfill_sql").WithRemedies(fault.Force).WithHint(unreachedHint)
 	}
 	if outside > 0 && m.Plan.WarnOfDroppedHistory {
 		m.warn("history_dropped", "%d rows from before %s were dropped, because the backfill now starts there.", outside, m.when(m.Plan.Window.Start))

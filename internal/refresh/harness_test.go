@@ -122,6 +122,9 @@ func (h *harness) run(command string) (*Result, error) {
 	h.must(err)
 	result, err := Run(h.t.Context(), h.job)
 	defer result.Close()
+	if err == nil || result.Checks.Finding != nil {
+		h.job.Checks = result.Checks
+	}
 	if err == nil && result.Staged != nil {
 		h.publish(result)
 	}

@@ -2,7 +2,9 @@ package refresh
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"time"
 
 	"tideline/cache"
 	"tideline/internal/plan"
@@ -12,13 +14,15 @@ import (
 // merger walks the result and the cached rows together, in key order.
 type merger struct {
 	*run
-	base   *cache.Version // nil if there are no rows to compare with
-	drift  driftLog
-	shrink shrinkCount
+	base    *cache.Version // nil if there are no rows to compare with
+	drift   driftLog
+	shrink  shrinkCount
+	changes changeLog
+	later   laterRows
 }
 
 func (r *run) merge(ctx context.Context) error {
-	m := &merger{run: r, base: r.Base}
+	m := &merger{run: r, base: r.Base, changes: newChangeLog(r)}
 	if m.base != nil && !r.shape.sameRowsAs(m.base.Layout()) {
 		m.base, r.Rows.Deleted = nil, r.Base.RowCount()
 	}
@@ -28,19 +32,33 @@ func (r *run) merge(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := m.walk(ctx); err != nil {
+	if err := m.readLaterRows(ctx); err != nil {
 		return err
+	}
+	if err := cmp.Or(m.walk(ctx), m.closeLaterRows()); err != nil {
+		return err
+	}
+	m.drift.finish(r)
+	// Before the guard, whose advice to force the run would be wrong for rows that a cut took away.
+	if !r.Plan.FromScratch {
+		if err := r.checkChanges(ctx, &m.changes); err != nil {
+			return err
+		}
 	}
 	if err := m.guard(); err != nil {
 		return err
 	}
-	m.drift.finish(r)
 	if !r.Plan.Publish {
 		r.Rows, r.Version = Counts{Unchanged: r.Rows.Unchanged}, r.Base
 		return nil
 	}
-	var err error
-	r.Version, err = r.Staged.Finish(ctx)
+	err := r.warnOfEmptiedColumns(ctx, m.changes.emptied)
+	if err == nil {
+		r.Version, err = r.Staged.Finish(ctx)
+	}
+	if err == nil && r.Plan.FromScratch {
+		err = r.checkBackfill(ctx)
+	}
 	return err
 }
 
@@ -65,11 +83,8 @@ func (m *merger) walk(ctx context.Context) error {
 		return err
 	}
 	defer cached.close()
-	fetched := dedupIterator{shape: m.shape, field: m.Plan.SQL.Field, batched: m.pieces > 1, sorted: sorted, more: sorted.Next()}
-	if m.Plan.Watch && m.Spec.KeysSpanPeriods() {
-		fetched.pieceOf = m.pieceOf()
-	}
-	ahead := readAhead{from: &fetched}
+	fetched := m.dedup(sorted)
+	ahead := readAhead{from: fetched}
 	if some, ok := cached.(*someRows); ok {
 		ahead.expect = some.rows.Expect
 	}
@@ -88,6 +103,7 @@ func (m *merger) walk(ctx context.Context) error {
 				err = m.unreturned(due, *was)
 			}
 		default:
+			m.warnOfNullTimes(fetched.dropped)
 			return cached.err()
 		}
 		if err != nil {
@@ -120,7 +136,7 @@ func (m *merger) fetched(key []byte, row table.Row, was *cache.Entry) error {
 		if was.Hidden != now.Hidden {
 			diff = substantial
 		}
-		if outranked || diff <= m.tolerance() {
+		if outranked || m.keepsLater(key, old, row) || diff <= m.tolerance() {
 			m.Rows.Unchanged++
 			return nil
 		}
@@ -135,6 +151,9 @@ func (m *merger) fetched(key []byte, row table.Row, was *cache.Entry) error {
 	} else {
 		m.count(shown, !now.Hidden)
 		m.drift.add(m.run, scope, was, &now, diff)
+	}
+	if diff == substantial && (shown || !now.Hidden) && !m.Plan.FromScratch {
+		m.changes.add(m.run, was, &now, old.at, scope.at)
 	}
 	if m.Staged == nil {
 		return nil
@@ -166,6 +185,9 @@ func (m *merger) unreturned(key []byte, was cache.Entry) error {
 	}
 	if !old.expired {
 		m.drift.add(m.run, old, &was, nil, substantial)
+	}
+	if !old.expired && !was.Hidden && !m.Plan.FromScratch {
+		m.changes.add(m.run, &was, nil, old.at, time.Time{})
 	}
 	if m.Staged == nil {
 		return nil

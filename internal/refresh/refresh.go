@@ -21,9 +21,11 @@ import (
 // Purpose is why a query was sent.
 type Purpose string
 
-// A fetch returns the source's rows. A probe asks about them, and watch about its metadata.
+// A fetch returns the source's rows, and a check reads some again with another
+// window. A probe asks about the rows, and watch about the source's metadata.
 const (
 	Fetch Purpose = "fetch"
+	Check Purpose = "check"
 	Probe Purpose = "probe"
 	Watch Purpose = "watch"
 )
@@ -57,6 +59,10 @@ type Job struct {
 	// Added is how many of Base's last columns were added without a rebuild.
 	Added  int
 	Probes *plan.Probes // stored with Base
+	// Checks is what the window checks remember; zero at first.
+	Checks plan.Checks
+	// SpentCU, if set, gives the cost of the job's queries so far, by which checks weigh how much to read.
+	SpentCU func() float64
 	// Spool, if set, names the file that keeps finished pieces for a later attempt.
 	Spool  string
 	Resume *Checkpoint
@@ -68,7 +74,7 @@ type Job struct {
 
 // Progress is how far a run has got.
 type Progress struct {
-	Phase      string // probe, watch, fetch or store
+	Phase      string // probe, watch, fetch, store or check
 	PiecesDone int
 	Pieces     int
 	Rows       int64
@@ -119,12 +125,16 @@ type Result struct {
 	// and the filling of added columns. A backfill has none.
 	Changes []Change
 	Drifted []Change // all the periods of Drift, which lists only so many
-	Read    []period.Range
+	// Window is the plan's, unless the rows showed that the run had to read more, or read less.
+	Window period.Range
+	Read   []period.Range
 	// Narrowed is the plan as it was carried out, after a probe or watch.
 	Narrowed plan.Plan
 	// Inputs are the tables that watch looked at. Idle says that it found nothing to read.
-	Inputs   []plan.Input
-	Idle     bool
+	Inputs []plan.Input
+	Idle   bool
+	// Checks is the state to store if the run succeeds. If it fails, store it only if it has a Finding.
+	Checks   plan.Checks
 	Next     plan.Coverage
 	Probes   *plan.Probes // to store with the publish; nil to keep the old ones
 	Warnings []fault.Warning
@@ -146,20 +156,24 @@ type run struct {
 	shape  *Shape
 	tally  Tally
 	spool  *cache.Spool
-	pieces int
+	temps  []*cache.Spool
+	pieces ranges
+	splits []split
+	// fetchCU is the cost of the fetches, and beforeChecksCU that of all queries up to their end.
+	fetchCU, beforeChecksCU float64
 	// authoritative holds the times for which the result overrules the cache.
 	authoritative ranges
 }
 
 // Run carries out the job. With an error, the Result has only its warnings, its
-// inputs and the count of rows read, and nothing is staged.
+// inputs, its Checks and the count of rows read, and nothing is staged.
 func Run(ctx context.Context, job Job) (*Result, error) {
-	r := &run{Job: job, Result: &Result{Next: job.Plan.Next, Read: job.Plan.Ranges, Warnings: job.Plan.Warnings}}
+	r := &run{Job: job, Result: &Result{Next: job.Plan.Next, Window: job.Plan.Window, Read: job.Plan.Ranges, Warnings: job.Plan.Warnings}}
 	err := r.run(ctx)
 	r.Rows.Read = r.tally.Read
 	if err != nil {
 		r.Close()
-		return &Result{Rows: Counts{Read: r.tally.Read}, Warnings: r.Warnings, Inputs: r.Inputs}, err
+		return &Result{Rows: Counts{Read: r.tally.Read}, Warnings: r.Warnings, Inputs: r.Inputs, Checks: r.Result.Checks}, err
 	}
 	r.Returned, r.Oldest = r.shape.Returned(), r.tally.Oldest.UTC()
 	r.Narrowed = r.Plan
@@ -167,10 +181,14 @@ func Run(ctx context.Context, job Job) (*Result, error) {
 }
 
 func (r *run) run(ctx context.Context) error {
+	r.startChecks()
 	if err := r.open(); err != nil {
 		return err
 	}
-	defer r.closeSpool()
+	defer r.closeSpools()
+	if err := r.guardBeforeRebuild(ctx); err != nil {
+		return err
+	}
 	if err := r.narrow(ctx); err != nil {
 		return err
 	}
@@ -188,9 +206,14 @@ func (r *run) run(ctx context.Context) error {
 
 // load reads the run's ranges and merges them.
 func (r *run) load(ctx context.Context) error {
+	if err := r.openAtBuckets(); err != nil {
+		return err
+	}
+	before := r.spentCU()
 	if err := r.fetch(ctx); err != nil {
 		return err
 	}
+	r.fetchCU, r.beforeChecksCU = r.spentCU()-before, r.spentCU()
 	if err := r.setAuthoritativeRanges(ctx); err != nil {
 		return err
 	}

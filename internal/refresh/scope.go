@@ -1,12 +1,14 @@
 package refresh
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sort"
 	"time"
 
 	"tideline/cache"
+	"tideline/internal/fault"
 	"tideline/internal/period"
 	"tideline/internal/table"
 )
@@ -14,10 +16,16 @@ import (
 // ranges are in order and do not overlap.
 type ranges []period.Range
 
-func (rs ranges) contains(t time.Time) bool {
+// index finds the range that holds t, or gives absent.
+func (rs ranges) index(t time.Time) int {
 	i := sort.Search(len(rs), func(i int) bool { return rs[i].End.IsZero() || t.Before(rs[i].End) })
-	return i < len(rs) && rs[i].Contains(t)
+	if i == len(rs) || !rs[i].Contains(t) {
+		return absent
+	}
+	return i
 }
+
+func (rs ranges) contains(t time.Time) bool { return rs.index(t) != absent }
 
 func (rs ranges) within(bounds period.Range) ranges {
 	var kept ranges
@@ -30,10 +38,16 @@ func (rs ranges) within(bounds period.Range) ranges {
 }
 
 // scan visits the cached rows whose time is in span, through the time index.
-func (r *run) scan(span period.Range, reverse bool, visit func(at time.Time, key []byte, hidden bool) (more bool, err error)) error {
+func (r *run) scan(span period.Range, reverse bool, visit scanFunc) error {
+	return r.scanVersion(r.Base, span, reverse, visit)
+}
+
+type scanFunc func(at time.Time, key []byte, hidden bool) (more bool, err error)
+
+func (r *run) scanVersion(version *cache.Version, span period.Range, reverse bool, visit scanFunc) error {
 	axis := r.shape.Axis
 	from, to := axis.Bounds(span)
-	bounds := cache.Range{Index: indexOn(r.Base.Layout(), r.shape.time), Reverse: reverse, Hidden: true, Bulk: true}
+	bounds := cache.Range{Index: indexOn(version.Layout(), r.shape.time), Reverse: reverse, Hidden: true, Bulk: true}
 	bounds.To = table.PrefixEnd(table.AppendKeyPrefix(nil, nil))
 	if from != nil {
 		bounds.From = table.AppendPart(nil, from)
@@ -41,7 +55,7 @@ func (r *run) scan(span period.Range, reverse bool, visit func(at time.Time, key
 	if to != nil {
 		bounds.To = table.AppendPart(nil, to)
 	}
-	it := r.Base.Iter(bounds)
+	it := version.Iter(bounds)
 	defer it.Close()
 	for it.Next() {
 		v, _ := table.NextPart(it.Key())
@@ -84,14 +98,17 @@ func (r *run) setAuthoritativeRanges(ctx context.Context) error {
 	if !r.Plan.Bounded {
 		r.authoritative[0].End = r.Plan.Keep.End
 	}
-	if err := r.warnIfEmpty(); err != nil || !r.Plan.MayFallShort {
+	if err := r.warnIfEmpty(); err != nil {
 		return err
 	}
-	// Plain SQL may stop at "the last 30 days", and its silence on older periods means nothing.
-	first, oldest := r.Read[0].Start, r.Plan.Window.End
-	if !r.tally.Oldest.IsZero() && r.tally.Oldest.Before(oldest) {
-		oldest = r.Spec.Grain.Floor(r.tally.Oldest)
+	if r.Plan.TrustsLookback {
+		return r.warnIfShort()
 	}
+	if !r.Plan.MayFallShort {
+		return nil
+	}
+	// Plain SQL may stop at "the last 30 days", and its silence on older periods means nothing.
+	first, oldest := r.Read[0].Start, r.oldestReturned()
 	firstCached, err := r.nearest(r.authoritative.within(period.Range{End: oldest}), false)
 	if err != nil {
 		return err
@@ -114,6 +131,41 @@ func (r *run) setAuthoritativeRanges(ctx context.Context) error {
 	return nil
 }
 
+// oldestReturned is the start of the first period with a row in the result, or else the end of the coverage.
+func (r *run) oldestReturned() time.Time {
+	end := cmp.Or(r.Plan.Window.End, r.Next.End)
+	if r.tally.Oldest.IsZero() || !r.tally.Oldest.Before(end) {
+		return end
+	}
+	return r.Spec.Grain.Floor(r.tally.Oldest)
+}
+
+// unreturnedStart is the part of the window before the result's first row.
+func (r *run) unreturnedStart() period.Range {
+	return period.Range{Start: r.Plan.Window.Start, End: r.oldestReturned()}
+}
+
+// warnIfShort tells of plain incremental SQL that reads less than the lookback
+// says, and keeps the run from claiming those periods.
+func (r *run) warnIfShort() error {
+	unread := r.unreturnedStart()
+	if unread.Empty() || r.tally.Read == 0 {
+		return nil
+	}
+	if cached, err := r.nearest(ranges{unread}, false); err != nil || cached.IsZero() {
+		return err
+	}
+	r.Warnings = append(r.Warnings, r.shortReadWarning(unread, "the cache"))
+	r.Window.Start = unread.End
+	r.Read, r.authoritative = ranges(r.Read).within(r.Window), r.authoritative.within(period.Range{Start: unread.End})
+	return nil
+}
+
+func (r *run) shortReadWarning(unread period.Range, holder string) fault.Warning {
+	return fault.Warn("lookback_not_read", "The lookback reaches back to %s, but the plain incremental SQL returned nothing before %s, although %s has rows there. Late changes to those periods are missed. Filter it with {{ window \"column\" }}, or make its text and lookback agree.",
+		r.when(unread.Start), r.when(unread.End), holder)
+}
+
 // reaches asks whether the plain SQL still returns the last cached period before
 // start. If so it reaches over the whole window, and what it left out is gone.
 func (r *run) reaches(ctx context.Context, start time.Time) (bool, error) {
@@ -125,7 +177,11 @@ func (r *run) reaches(ctx context.Context, start time.Time) (bool, error) {
 	if err != nil || last.IsZero() {
 		return false, err
 	}
-	span := period.Range{Start: r.Spec.Grain.Floor(last), End: r.Spec.Grain.Next(last)}
+	return r.returnsRows(ctx, period.Range{Start: r.Spec.Grain.Floor(last), End: r.Spec.Grain.Next(last)})
+}
+
+// returnsRows asks with one small query whether the plain SQL has a row in span.
+func (r *run) returnsRows(ctx context.Context, span period.Range) (bool, error) {
 	sql, err := r.Plan.RenderReach(span)
 	if err != nil {
 		return false, err

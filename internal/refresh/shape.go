@@ -2,10 +2,12 @@ package refresh
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"tideline/cache"
 	"tideline/internal/fault"
@@ -26,14 +28,18 @@ type Shape struct {
 
 	numbered               bool
 	time, updated, deleted int
-	ignored                []bool
-	style                  table.Style
+	// dates reads the column date: the time column, or else a date in the key. It is nil if there is neither.
+	dates   *plan.Axis
+	date    int
+	ignored []bool
+	style   table.Style
+	zone    *time.Location
 }
 
 // Bind finds the columns that the definition names among those of its result.
 func Bind(spec *queries.Spec, columns []table.Column) (*Shape, error) {
 	def := spec.Definition
-	s := &Shape{numbered: len(def.PrimaryKey) == 0, style: spec.Style}
+	s := &Shape{numbered: len(def.PrimaryKey) == 0, style: spec.Style, zone: spec.Zone}
 	key := def.PrimaryKey
 	if s.numbered && len(spec.Refs) > 0 && table.Find(columns, IDColumn) != absent {
 		// SELECT * from a parent without a key brings its row numbers, which serve as they are.
@@ -68,6 +74,7 @@ func Bind(spec *queries.Spec, columns []table.Column) (*Shape, error) {
 		return nil, b.err
 	}
 	if s.time == absent {
+		s.findDateInKey(spec)
 		return s, nil
 	}
 	if indexOn(s.Layout, s.time) == absent {
@@ -77,7 +84,29 @@ func Bind(spec *queries.Spec, columns []table.Column) (*Shape, error) {
 	if s.Axis, err = plan.NewAxis(spec, columns[s.time]); err != nil {
 		return nil, fault.From(err).WithField("time_column").Within("time_column")
 	}
+	s.dates, s.date = s.Axis, s.time
 	return s, nil
+}
+
+func (s *Shape) findDateInKey(spec *queries.Spec) {
+	for _, i := range s.Layout.Key {
+		if c := s.Layout.Columns[i]; s.dates == nil && slices.Contains([]table.Kind{table.Date, table.Timestamp, table.TimestampTZ}, c.Type.Kind) {
+			s.date = i
+			s.dates, _ = plan.NewAxis(spec, c)
+		}
+	}
+}
+
+// timeIn reads a column of row as a time; zero if it cannot.
+func timeIn(axis *plan.Axis, row table.Row, column int) (at time.Time) {
+	if v := row.At(column); axis != nil && v != nil {
+		at, _ = axis.Of(v)
+	}
+	return at
+}
+
+func (s *Shape) hasNullKey(row table.Row) bool {
+	return slices.ContainsFunc(s.Layout.Key, func(i int) bool { return row.At(i) == nil })
 }
 
 // Returned is the columns that come from the SQL.
@@ -168,7 +197,7 @@ func (b *binder) flag(field, name string) int {
 }
 
 // Match pairs the columns that the SQL of field returned with the wanted ones,
-// by name and type family. It gives the wanted ones widened to hold both, and
+// by name and type family, and so the fields of nested rows. It gives the wanted ones widened to hold both, and
 // the position in got of each.
 func Match(want, got []table.Column, field string) (wide []table.Column, from []int, err error) {
 	if err := checkNames(got, false); err != nil {
@@ -184,7 +213,7 @@ func Match(want, got []table.Column, field string) (wide []table.Column, from []
 			continue
 		}
 		var same bool
-		if wide[i].Type, same = c.Type.Widen(got[from[i]].Type); !same {
+		if wide[i].Type, same = c.Type.Widen(got[from[i]].Type.OrderedAs(c.Type)); !same {
 			details.Retyped = append(details.Retyped, c.Name)
 			faults = append(faults, fmt.Sprintf("its %q is %s, not %s", c.Name, got[from[i]].Type, c.Type))
 		}
@@ -223,11 +252,27 @@ func (s *Shape) timeless(row table.Row) bool { return s.time != absent && row.At
 // newer orders two rows by the updated column, in which NULL is the least.
 func (s *Shape) newer(a, b table.Row) int {
 	x, y := a.At(s.updated), b.At(s.updated)
-	order := table.Compare(s.Layout.Columns[s.updated].Type, x, y)
+	kind := s.Layout.Columns[s.updated].Type
+	order := table.Compare(kind, x, y)
+	if order != 0 && kind.Kind == table.Text {
+		// ISO text with an offset or a fraction does not sort as its instants do.
+		if p, err := table.ParseMoment(string(x)); err == nil {
+			if q, err := table.ParseMoment(string(y)); err == nil {
+				return s.compareMoments(p, q)
+			}
+		}
+	}
 	if x == nil || y == nil {
 		return -order
 	}
 	return order
+}
+
+func (s *Shape) compareMoments(p, q table.Moment) int {
+	if p.Zoned != q.Zoned && max(p.Wall, q.Wall) != table.Forever && min(p.Wall, q.Wall) != table.Never {
+		return cmp.Or(p.In(s.zone).Compare(q.In(s.zone)), cmp.Compare(p.Picos, q.Picos))
+	}
+	return cmp.Or(cmp.Compare(p.Wall-p.Offset, q.Wall-q.Offset), cmp.Compare(p.Picos, q.Picos))
 }
 
 // difference is how far apart two rows with one key are.

@@ -217,17 +217,9 @@ func (r *run) widen() error {
 	}
 	r.Close()
 	r.Plan = r.Plan.Widen()
-	r.Result = &Result{Next: r.Plan.Next, Read: r.Plan.Ranges, Warnings: r.Plan.Warnings, Inputs: r.Inputs, Probes: r.Result.Probes}
-	r.tally = Tally{}
-	r.closeSpool()
+	r.Result = &Result{Next: r.Plan.Next, Window: r.Window, Read: r.Plan.Ranges, Warnings: r.Plan.Warnings,
+		Inputs: r.Inputs, Probes: r.Result.Probes, Checks: r.Result.Checks}
+	r.tally, r.splits = Tally{}, nil
+	r.closeSpools()
 	return r.open()
-}
-
-// pieceOf gives a function that finds the piece in which a row's time lies; -1 for none.
-func (m *merger) pieceOf() func(table.Row) int {
-	pieces := m.Plan.Pieces(m.Read)
-	return func(row table.Row) int {
-		scope, _ := m.scopeOf(row) // its time was read when it was fetched
-		return slices.IndexFunc(pieces, func(piece period.Range) bool { return piece.Contains(scope.at) })
-	}
 }

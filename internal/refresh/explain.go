@@ -1,0 +1,158 @@
+package refresh
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sort"
+	"time"
+
+	"tideline/cache"
+	"tideline/internal/display"
+	"tideline/internal/fault"
+	"tideline/internal/period"
+	"tideline/internal/table"
+)
+
+// explain makes the error for SQL that a trial has found against: one row both ways, and the remedy.
+func (r *run) explain(ctx context.Context, t *trial, found []mismatch) *fault.Error {
+	// A row that both windows have shows the fault best.
+	m := found[max(0, slices.IndexFunc(found, func(m mismatch) bool { return len(m.narrow) > 0 && len(m.wide) > 0 }))]
+	narrow, wide := r.Plan.Seen(t.narrow), t.wide
+	for _, more := range t.also {
+		wide = wide.Span(more)
+	}
+	wide = r.Plan.Seen(wide)
+	err := fault.New(fault.WindowDependent, "%s gives other rows when its window is cut elsewhere. With the window %s it gives %s, but with the window %s it gives %s",
+		t.sql.Field, r.windowText(narrow), r.shape.rowText(m.narrow), r.windowText(wide), r.shape.rowText(m.wide)).WithField(t.sql.Field)
+	if row := m.narrow; !r.shape.numbered {
+		if len(row) == 0 {
+			row = m.wide
+		}
+		err.Details.Key = r.shape.keyText(row)
+	}
+	d := &fault.Dependence{Narrow: r.shape.reading(narrow, m.narrow), Wide: r.shape.reading(wide, m.wide), UncheckedRuns: r.Result.Checks.Unchecked}
+	err.Details.Dependence = d
+	switch traits := t.sql.Traits; {
+	case r.shape.Axis == nil || traits.Unbounded:
+		err.Details.Remedies = []fault.Remedy{fault.UseChild}
+	case traits.PicksLatest && r.shape.updated == absent && r.choosesOlderRow(ctx, t, m):
+		err.Details.Remedies = []fault.Remedy{fault.SetUpdatedColumn}
+	default:
+		err.Details.Remedies = []fault.Remedy{fault.SetMargin, fault.UseChild}
+		if margin, ok := r.findMargin(ctx, t); ok {
+			d.Margin = margin.String()
+		} else {
+			slices.Reverse(err.Details.Remedies)
+		}
+	}
+	repair := "No unchecked run has changed the cached rows, so they need no repair."
+	if d.UncheckedRuns > 0 {
+		repair = "Earlier runs changed rows without a check and may have left wrong ones, so run a whole repair once the definition is mended."
+	}
+	return err.WithHint("Nothing was changed, and refreshes fail until the definition changes. %s %s", r.remedyText(err), repair)
+}
+
+// remedyText says how to mend the SQL of a finding.
+func (r *run) remedyText(finding *fault.Error) string {
+	const (
+		child = "keep each period's part in a parent API, keyed by the period too, and combine the parts in a child that reads it with ref"
+		more  = " See docs/recipes.md."
+	)
+	switch margin := finding.Details.Dependence.Margin; {
+	case finding.Offers(fault.SetUpdatedColumn):
+		return "The SQL picks each key's latest row by something other than the time column. Return that column and name it in updated_column, so that the cache keeps the latest." + more
+	case margin != "":
+		return fmt.Sprintf("Set margin to how far a row's inputs can lie from its time: margin: %s was enough for these rows. If there is no such limit, as for a lifetime total, %s.%s", margin, child, more)
+	case r.shape.Axis == nil:
+		return "A row with no period is overwritten by its recent part. For such a total, " + child + ". If each row does have a time, set time_column and a margin." + more
+	}
+	return "A row depends on inputs of any age, as a running total, a lifetime total or a first row does. So " + child +
+		". If there is a limit after all, set margin to it. If the SQL breaks ties at random, give it a full order." + more
+}
+
+// choosesOlderRow reports whether the wide window's row is an earlier period's own row, and not a blend of periods.
+func (r *run) choosesOlderRow(ctx context.Context, t *trial, m mismatch) (same bool) {
+	at := r.shape.timeOf(m.wide)
+	if len(m.narrow) == 0 || at.IsZero() || t.narrow.Contains(at) {
+		return false
+	}
+	own, err := r.readCheck(ctx, t.sql, r.Plan.PeriodsOf([]time.Time{at})[0])
+	return err == nil && eachRow(ctx, own, func(key []byte, row table.Row) error {
+		same = same || slices.Equal(key, m.key) && r.shape.compare(m.wide, row, 0) <= rounding
+		return nil
+	}) == nil && same
+}
+
+// findMargin looks for the shortest of a few margins that gives the same rows as
+// a much wider window. It sends at most four queries, and gives up at an error.
+func (r *run) findMargin(ctx context.Context, t *trial) (margin period.Duration, ok bool) {
+	grain, steps := r.Spec.Grain, []int{1, 2, 3, 7, 14, 31}
+	switch grain.Unit() {
+	case period.Hour:
+		steps = []int{1, 2, 3, 6, 12, 24, 72}
+	case period.Day:
+	default:
+		steps = steps[:3]
+	}
+	reference, widest := t.wideRows, r.Plan.WithMargin(t.narrow, grain.Periods(2*steps[len(steps)-1]))
+	var err error
+	if !t.wide.Covers(widest) {
+		reference, err = r.readCheck(ctx, t.sql, t.wide.Span(widest), t.also...)
+	}
+	kept := len(r.temps)
+	enough := sort.Search(len(steps), func(i int) bool {
+		var rows *cache.Spool
+		var found []mismatch
+		if err == nil {
+			rows, err = r.readCheck(ctx, t.sql, r.Plan.WithMargin(t.narrow, grain.Periods(steps[i])))
+		}
+		if err == nil {
+			found, err = r.mismatches(ctx, rows, reference, t.narrow)
+		}
+		r.discardTemps(kept)
+		return len(t.noise.remove(found)) == 0
+	})
+	if err != nil || enough == len(steps) {
+		return period.Duration{}, false
+	}
+	each := grain.Periods(1).Approx()
+	return grain.Periods(steps[enough] + int((r.Spec.Margin.Approx()+each-1)/each)), true
+}
+
+func (s *Shape) reading(window period.Range, row table.Row) fault.Reading {
+	bound := func(t time.Time) *time.Time {
+		if t.IsZero() {
+			return nil
+		}
+		return new(t.UTC())
+	}
+	reading := fault.Reading{Start: bound(window.Start), End: bound(window.End)}
+	if len(row) > 0 && len(row) <= maxSampleBytes {
+		reading.Row = s.rowJSON(row)
+	}
+	return reading
+}
+
+// rowJSON leaves out the number of a row without a key, which no query returned.
+func (s *Shape) rowJSON(row table.Row) []byte {
+	if s.numbered {
+		_, row = row.Next()
+	}
+	return s.style.AppendObject(nil, s.Returned(), row)
+}
+
+// rowText writes a row for a message.
+func (s *Shape) rowText(row table.Row) string {
+	if len(row) == 0 {
+		return "no such row"
+	}
+	return fmt.Sprintf("%.400s", s.rowJSON(row))
+}
+
+func (r *run) windowText(window period.Range) string {
+	if window.Start.IsZero() {
+		return "over all history"
+	}
+	return display.Window(window, r.Spec.Zone)
+}
