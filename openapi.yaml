@@ -1393,6 +1393,7 @@ components:
         inputs: {type: array, description: "The tables that `watch` looked at.", items: {$ref: "#/components/schemas/Input"}}
         idle: {type: boolean, description: "`watch` found nothing to fetch."}
         watch_cu: {type: number, description: The part of the cost that went on metadata.}
+        check_cu: {type: number, description: The part of the cost that went on window checks.}
         warnings: {type: array, items: {$ref: "#/components/schemas/Warning"}}
         error:
           description: |
@@ -1405,7 +1406,7 @@ components:
           type: object
           description: Present while it runs.
           properties:
-            phase: {type: string, enum: [probe, watch, fetch, store]}
+            phase: {type: string, enum: [probe, watch, fetch, store, check]}
             pieces_done: {type: integer}
             pieces: {type: integer}
             rows: {type: integer, format: int64}
@@ -1418,7 +1419,7 @@ components:
       description: One attempt at one statement.
       required: [purpose, sql, engine_id, cost]
       properties:
-        purpose: {type: string, enum: [fetch, probe, watch]}
+        purpose: {type: string, enum: [fetch, probe, watch, check]}
         sql: {type: string}
         window: {$ref: "#/components/schemas/Range"}
         engine_id: {type: string, description: Trino's id for the query; empty on DuckDB.}
@@ -1462,6 +1463,7 @@ components:
         saving: {type: number, nullable: true, description: "saved_cu as a share of full_refresh_cu."}
         probe_cu: {type: number}
         watch_cu: {type: number, description: "Of the queries of metadata."}
+        check_cu: {type: number, description: The part of the cost that went on window checks.}
         idle_refreshes: {type: integer, format: int64, description: "Refreshes under `watch` that fetched nothing."}
         idle_saved_cu: {type: number, description: "Their part of saved_cu."}
         audit_cu: {type: number}
@@ -1493,6 +1495,7 @@ components:
         saving: {type: number, nullable: true, description: "saved_cu as a share of full_refresh_cu."}
         probe_cu: {type: number}
         watch_cu: {type: number, description: "Of the queries of metadata."}
+        check_cu: {type: number, description: The part of the cost that went on window checks.}
         idle_refreshes: {type: integer, format: int64, description: "Refreshes under `watch` that fetched nothing."}
         idle_saved_cu: {type: number, description: "Their part of saved_cu."}
         audit_cu: {type: number}
@@ -1550,7 +1553,7 @@ components:
         at: {type: string, format: date-time, description: "When the query ended."}
         api: {type: string}
         run: {type: string}
-        purpose: {type: string, enum: [refresh, probe, watch, audit]}
+        purpose: {type: string, enum: [refresh, probe, watch, audit, check]}
         engine_id: {type: string}
         failed: {type: boolean, description: "Or was cancelled."}
         cost: {$ref: "#/components/schemas/Cost"}
@@ -1568,6 +1571,7 @@ components:
         reason: {type: string}
         observed_runs: {type: integer, format: int64}
         observed_changes: {type: integer, format: int64}
+        rare_changes: {type: integer, format: int64, description: "Left out of the recommendation: few, and so old that an audit or `watch` is cheaper."}
         missed_changes: {type: integer, format: int64, description: "By the lookback then in force."}
         uncertain_changes: {type: integer, format: int64, description: "Known only to have arrived between two readings."}
         sees_beyond_current: {type: boolean, description: "An audit or a probe has looked further back."}

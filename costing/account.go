@@ -34,6 +34,7 @@ type Run struct {
 	Idle        bool // it fetched nothing, as watch found no change
 	Fetched     Cost // its fetches that succeeded
 	Spent       Cost // all its queries
+	Checks      Cost // of those, its window checks
 	Weights     Weights
 }
 
@@ -50,6 +51,8 @@ type Account struct {
 type Refresh struct {
 	Spent Cost  `json:"spent"`
 	Whole *Cost `json:"whole,omitempty"` // its fetches, if they were a full refresh
+	// Checks is the part of Spent for window checks, which few refreshes have.
+	Checks Cost `json:"checks,omitzero"`
 	// Baseline is what a full refresh cost at the time. A later rebuild or verify does not change it.
 	Baseline *Cost `json:"baseline,omitempty"`
 }
@@ -70,7 +73,7 @@ func (a Account) Record(r Run) (Account, Totals) {
 	if !r.Refresh {
 		return a, Totals{}
 	}
-	a.Last = &Refresh{Spent: r.Spent}
+	a.Last = &Refresh{Checks: r.Checks, Spent: r.Spent}
 	if r.Whole {
 		a.Last.Whole = &r.Fetched
 	}
@@ -109,7 +112,7 @@ func (a Account) against(r *Refresh) (spent, full float64, known bool) {
 		return 0, 0, false
 	}
 	if r.Whole != nil {
-		return a.Weights.weigh(r.Spent), a.Weights.weigh(*r.Whole), true
+		return a.Weights.weigh(r.Spent) - a.Weights.weigh(r.Checks), a.Weights.weigh(*r.Whole), true
 	}
 	return a.Weights.weigh(r.Spent), a.Baseline.CU, true
 }
@@ -120,7 +123,7 @@ func (a Account) NotCheaper() []fault.Warning {
 	if !known || a.Last.Whole != nil {
 		return nil
 	}
-	return notCheaper(spent, full)
+	return notCheaper(spent-a.Weights.weigh(a.Last.Checks), full)
 }
 
 func notCheaper(spent, full float64) []fault.Warning {
@@ -167,6 +170,9 @@ func (a Account) project(refreshes int) *Projection {
 	var spent, full, count float64
 	for _, r := range a.Recent {
 		if s, f, known := a.against(&r); known {
+			if r.Whole == nil {
+				s -= a.Weights.weigh(r.Checks) // the early refreshes are all checked, and the later ones seldom
+			}
 			spent, full, count = spent+s, full+f, count+1
 		}
 	}

@@ -2,9 +2,11 @@ package costing
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
+	"tideline/internal/display"
 	"tideline/internal/fault"
 	"tideline/internal/period"
 )
@@ -17,6 +19,11 @@ const (
 	edgeShare = 0.05
 	// Candidates are every lookback up to this many periods, and sparser from there.
 	denseCandidates = 31
+	// A lookback that multiplies a refresh's cost by more than dearFactor is not
+	// recommended for rare changes: up to rareFindings, or one in rareDays days.
+	dearFactor   = 4
+	rareFindings = 3
+	rareDays     = 10
 )
 
 // Setting is how an API stands now.
@@ -48,7 +55,9 @@ type Advice struct {
 	ObservedChanges  int64 `json:"observed_changes"`
 	MissedChanges    int64 `json:"missed_changes"`    // by the lookback then in force
 	UncertainChanges int64 `json:"uncertain_changes"` // their need is known only between bounds
-	SeesBeyond       bool  `json:"sees_beyond_current"`
+	// RareChanges are left out of the recommendation: they are few, and so old that a lookback is a dear way to catch them.
+	RareChanges int64 `json:"rare_changes"`
+	SeesBeyond  bool  `json:"sees_beyond_current"`
 
 	// Watch is set if watch would be safer or cheaper than a lookback.
 	Watch *WatchAdvice `json:"watch,omitempty"`
@@ -113,21 +122,35 @@ func (e Evidence) Advise(s Setting, target float64) Advice {
 			}
 		}
 	}
+	all, rare := maps.Clone(most), e.rareAndDear(s, current)
+	for _, l := range rare {
+		most[l.Most], least[l.Least], a.RareChanges = most[l.Most]-l.Rows, least[l.Least]-l.Rows, a.RareChanges+l.Rows
+	}
+	for _, n := range [...]needs{most, least} {
+		maps.DeleteFunc(n, func(_ int, rows int64) bool { return rows == 0 })
+	}
 	longest, best := most.shortest(1), most.shortest(target)
 	enough := a.ObservedRuns >= enoughRuns && s.Grain.Between(e.Since.In(s.Covered.Location()), s.Covered) >= enoughPeriods
 	switch {
 	case a.ObservedChanges == 0:
 		a.Reason = "No run has found a change yet."
+	case a.RareChanges > 0 && (a.RareChanges == a.ObservedChanges || !enough && longest <= current):
+		best, a.Recommended, a.AtLeast = current, &a.Current, &a.Current
+		a.Reason = fmt.Sprintf("Keep the lookback of %s.", a.Current)
 	case !enough && a.MissedChanges == 0 && longest <= current:
 		a.Reason = fmt.Sprintf("There is too little to go on: the advice needs %d runs over %d periods, or one missed change.", enoughRuns, enoughPeriods)
 	default:
 		a.Recommended, a.AtLeast = new(s.Grain.Periods(best).String()), new(s.Grain.Periods(least.shortest(target)).String())
-		a.Reason = fmt.Sprintf("A lookback of %s would have caught %d of the %d changes that %d runs found.",
-			*a.Recommended, most.upTo(best), a.ObservedChanges, a.ObservedRuns)
+		a.Reason = fmt.Sprintf("A lookback of %s would have caught %s of the %s that %s found.",
+			*a.Recommended, display.Count(most.upTo(best)), display.Plural(a.ObservedChanges, "change"), display.Plural(a.ObservedRuns, "run"))
 		if *a.AtLeast != *a.Recommended {
 			a.Reason += fmt.Sprintf(" Some arrived at an unknown time between two readings of their period, so as little as %s may do;"+
 				" audits closer together would tell.", *a.AtLeast)
 		}
+	}
+	if oldest := all.shortest(1); a.RareChanges > 0 {
+		a.Reason += fmt.Sprintf(" %s would have needed up to %s, which makes every refresh cost %.0f times as much. For rare old changes, schedule an audit that repairs, run a repair, or set watch: true.",
+			display.Plural(a.RareChanges, "change"), s.Grain.Periods(oldest), *e.Model.refreshCU(s, oldest)/(*e.Model.refreshCU(s, current)))
 	}
 	if !a.SeesBeyond {
 		a.Reason += " No run has looked further back than the current lookback; a verify would."
@@ -137,8 +160,8 @@ func (e Evidence) Advise(s Setting, target float64) Advice {
 	}
 	a.Warnings = append(a.Warnings, edgeWarnings(a, most, max(current, s.periods(s.ProbeLookback)))...)
 	before := int64(0)
-	for _, periods := range candidates(current, best, longest) {
-		caught := most.upTo(periods)
+	for _, periods := range candidates(current, best, all.shortest(1)) {
+		caught := all.upTo(periods)
 		c := Candidate{Lookback: s.Grain.Periods(periods).String(), Changes: caught - before, EstimatedCU: e.Model.refreshCU(s, periods)}
 		if a.ObservedChanges > 0 {
 			c.Caught = new(float64(caught) / float64(a.ObservedChanges))
@@ -148,18 +171,42 @@ func (e Evidence) Advise(s Setting, target float64) Advice {
 	return a
 }
 
-func edgeWarnings(a Advice, most needs, current int) []fault.Warning {
-	if beyond := a.ObservedChanges - most.upTo(current); beyond > 0 {
-		return []fault.Warning{fault.Warn("lookback_too_short",
-			"%d of the observed changes lie beyond the lookback of %s. Widen it, and repair any that the cache still lacks.", beyond, a.Current)}
+// rareAndDear lists the changes that only a much dearer lookback would catch, if there are few of them.
+func (e Evidence) rareAndDear(s Setting, current int) (dear []Lateness) {
+	now := e.Model.refreshCU(s, current)
+	if now == nil || *now == 0 {
+		return nil
 	}
-	late := a.ObservedChanges - most[0]
+	usual := current
+	for _, d := range e.Days {
+		for _, l := range d.Late {
+			if l.Most > current && *e.Model.refreshCU(s, l.Most) > dearFactor*(*now) {
+				dear = append(dear, l)
+			} else {
+				usual = max(usual, l.Most)
+			}
+		}
+	}
+	// A need near the usual ones is the end of their tail, and will come again.
+	inTail := slices.ContainsFunc(dear, func(l Lateness) bool { return l.Most <= 2*usual })
+	if inTail || len(dear) > max(rareFindings, len(e.Days)/rareDays) {
+		return nil
+	}
+	return dear
+}
+
+func edgeWarnings(a Advice, most needs, current int) []fault.Warning {
+	if beyond := most.upTo(endless) - most.upTo(current); beyond > 0 {
+		return []fault.Warning{fault.Warn("lookback_too_short",
+			"The lookback of %s is too short for %s. Widen it, and repair any that the cache still lacks.", a.Current, display.Plural(beyond, "observed change"))}
+	}
+	late := most.upTo(endless) - most[0]
 	if a.SeesBeyond || current == 0 || late == 0 || float64(most[current]) < edgeShare*float64(late) {
 		return nil
 	}
 	return []fault.Warning{fault.Warn("changes_at_edge",
-		"%d of the %d late changes were in the oldest period that a lookback of %s reads, so more may lie beyond it. Run a verify to see.",
-		most[current], late, a.Current)}
+		"The oldest period that a lookback of %s reads had %s of the %s, so more may lie beyond it. Run a verify to see.",
+		a.Current, display.Count(most[current]), display.Plural(late, "late change"))}
 }
 
 func candidates(current, best, longest int) []int {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"tideline/internal/display"
 	"tideline/internal/period"
 )
 
@@ -154,7 +155,7 @@ func (a Auto) Step(e Evidence, s Setting, l Limits, o Outcome) (Auto, *FollowUp)
 	wanted, longest := e.wanted(after(-memorySteps))
 	switch f := o.Finding; {
 	case f.Missed > 0:
-		move(max(f.Needed, a.Periods), "%d missed changes needed a lookback of up to %s.", f.Missed, s.Grain.Periods(f.Needed))
+		move(max(f.Needed, a.Periods), "%s needed a lookback of up to %s.", display.Plural(f.Missed, "missed change"), s.Grain.Periods(f.Needed))
 		a.HoldUntil = after(holdSteps)
 	case o.Reading.Kind != Refreshed:
 	case l.clamp(s, wanted) > a.Periods:
@@ -199,9 +200,9 @@ func (a Auto) audit(m Model, s Setting, l Limits, settled, window time.Time) (Au
 }
 
 // wanted gives the lookback that the changes since a time call for, and the
-// longest that any is known to have needed. A limit that changes reach day after
-// day gets no headroom. One reached rarely is a tail, and gets as much again as
-// the gap to the fourth-longest day.
+// longest that any is known to have needed. It takes each day's longest need. If
+// the top four are 5, 5, 5 and 5 periods, it wants 5. If they are 9, 5, 5 and 5,
+// longer ones are likely, so it adds the gap of 4 and wants 13.
 func (e Evidence) wanted(since time.Time) (wanted, longest int) {
 	const rank = 4
 	var days []int

@@ -29,6 +29,8 @@ type Reading struct {
 	Before, After time.Time
 	// Lookback is the one in force.
 	Lookback period.Duration
+	// Margin is how much older than an input its row may be. A change that near is not late.
+	Margin period.Duration
 	// Range is what the run read, or with Probed what it probed.
 	Range  period.Range
 	Probed bool
@@ -110,7 +112,7 @@ func (e Evidence) Observe(r Reading) (Evidence, Finding) {
 	}
 	var found Finding
 	seen := Observed{Day: period.Day.Floor(r.Before), Runs: 1, Depth: r.depth()}
-	reach := r.Grain.Floor(r.Lookback.Before(r.Before))
+	reach := r.Grain.Floor(r.Margin.Before(r.Lookback.Before(r.Before)))
 	for _, second := range slices.Sorted(maps.Keys(r.Changes)) {
 		at, rows := time.Unix(second, 0).In(r.Before.Location()), r.Changes[second]
 		missed := rows > 0 && at.Before(reach)
@@ -120,8 +122,8 @@ func (e Evidence) Observe(r Reading) (Evidence, Finding) {
 		if rows -= e.Drift[second]; rows <= 0 {
 			continue
 		}
-		most := max(0, r.Grain.Between(at, r.Before))
-		least := min(most, max(0, r.Grain.Between(at, e.lastRead(at))))
+		most := max(0, r.Grain.Between(at, r.Margin.Before(r.Before)))
+		least := min(most, max(0, r.Grain.Between(r.Margin.After(at), e.lastRead(at))))
 		seen.Late = append(seen.Late, Lateness{least, most, rows})
 		if missed {
 			found.Missed, found.Needed = found.Missed+rows, max(found.Needed, most)

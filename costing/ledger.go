@@ -12,6 +12,7 @@ type Use string
 // The uses. Every query has exactly one.
 const (
 	ForRefresh Use = "refresh" // a fetch of a backfill, a rebuild or an incremental run
+	ForCheck   Use = "check"   // a query of a window check
 	ForProbe   Use = "probe"
 	ForWatch   Use = "watch" // a query of metadata
 	ForAudit   Use = "audit" // a fetch of a verify or a repair
@@ -49,6 +50,8 @@ func (e Entry) Totals() Totals {
 	switch {
 	case e.Failed:
 		t.FailedCU = e.Cost.CU
+	case e.Purpose == ForCheck:
+		t.CheckCU = e.Cost.CU
 	case e.Purpose == ForProbe:
 		t.ProbeCU = e.Cost.CU
 	case e.Purpose == ForWatch:
@@ -82,6 +85,7 @@ type Totals struct {
 	WatchCU  float64 `json:"watch_cu"`
 	AuditCU  float64 `json:"audit_cu"`
 	FailedCU float64 `json:"failed_cu"`
+	CheckCU  float64 `json:"check_cu"`
 
 	Rows      int64 `json:"rows_scanned"`
 	Bytes     int64 `json:"bytes_scanned"`
@@ -112,6 +116,7 @@ func (t Totals) Add(u Totals) Totals {
 	t.WatchCU += u.WatchCU
 	t.AuditCU += u.AuditCU
 	t.FailedCU += u.FailedCU
+	t.CheckCU += u.CheckCU
 	t.Rows += u.Rows
 	t.Bytes += u.Bytes
 	t.CPUMillis += u.CPUMillis

@@ -24,7 +24,7 @@ var (
 	dayColumns = append(columnsOf(table.Text, "date", "api", "currency"), columnsOf(table.Decimal,
 		"spent", "full_refresh", "saved", "spent_cu", "full_refresh_cu", "saved_cu", "saving", "probe_cu", "audit_cu", "failed_cu",
 		"rows_scanned", "bytes_scanned", "cpu_ms", "queries", "unknown_queries", "refreshes", "unknown_refreshes",
-		"watch_cu", "idle_refreshes", "idle_saved_cu")...)
+		"watch_cu", "idle_refreshes", "idle_saved_cu", "check_cu")...)
 	entryColumns = append(columnsOf(table.Text, "at", "api", "run", "purpose", "engine_id", "failed", "unknown", "currency"),
 		columnsOf(table.Decimal, "amount", "cu", "rows_scanned", "bytes_scanned", "cpu_ms")...)
 )
@@ -58,7 +58,7 @@ func dayRows(reports ...costing.Report) (rows []table.Row) {
 				numberCell(&d.ProbeCU), numberCell(&d.AuditCU), numberCell(&d.FailedCU),
 				numberCell(&d.Rows), numberCell(&d.Bytes), numberCell(&d.CPUMillis),
 				numberCell(&d.Queries), numberCell(&d.UnknownQueries), numberCell(&d.Refreshes), numberCell(&d.UnknownRefreshes),
-				numberCell(&d.WatchCU), numberCell(&d.IdleRefreshes), numberCell(&d.IdleSavedCU))...))
+				numberCell(&d.WatchCU), numberCell(&d.IdleRefreshes), numberCell(&d.IdleSavedCU), numberCell(&d.CheckCU))...))
 			for i := 1; i < len(d.Money); i++ {
 				rows = append(rows, table.RowOf(begin(i)...))
 			}

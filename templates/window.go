@@ -54,7 +54,7 @@ func window(p Params, expr string, options []string) (string, error) {
 		terms = append(terms, Predicate(expr, r.In(p.Zone).Outward(p.Grain), grain, form))
 	}
 	if p.NullTime {
-		terms = append(terms, "("+expr+") IS NULL")
+		terms = append(terms, expr+" IS NULL")
 	}
 	if len(terms) == 1 {
 		return terms[0], nil

@@ -187,6 +187,11 @@ func (c *comparer) tryLookback(ctx context.Context, lookback period.Duration, wh
 		if err == nil {
 			c.noteDifference(&t, drift)
 		}
+		short, err := whole.FallsShort(ctx, part)
+		if err != nil {
+			return err
+		}
+		c.warn(short...)
 	}
 	if c.spec.Probe != nil {
 		err = c.probe(ctx, p.Window)

@@ -28,6 +28,7 @@ type Purpose string
 const (
 	Fetch Purpose = "fetch"
 	Probe Purpose = "probe"
+	Check Purpose = "check" // reads some rows again, with another window
 	Watch Purpose = "watch" // asks about its metadata
 )
 

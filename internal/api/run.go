@@ -64,6 +64,7 @@ type Run struct {
 	// Inputs are the tables that watch looked at. Idle says that it found nothing to fetch.
 	Inputs  []Input `json:"inputs"`
 	Idle    bool    `json:"idle"`
+	CheckCU float64 `json:"check_cu"` // the part of Cost that went on window checks
 	WatchCU float64 `json:"watch_cu"` // the part of Cost that went on metadata
 	// Progress is set while the run is going.
 	Progress  *Progress  `json:"progress,omitempty"`

@@ -65,6 +65,8 @@ type Published struct {
 	Resume         *Resume       `json:"resume,omitempty"`
 	// Loaded is set while a change of meaning awaits its rebuild, so that the change can be taken back.
 	Loaded *Loaded `json:"loaded,omitempty"`
+	// Checks is the state of the window checks. A run that fails stores it too, if it has a finding.
+	Checks plan.Checks `json:"checks,omitzero"`
 	// Inputs names the versions of its refs, and the SQL, that the rows were computed from.
 	Inputs string `json:"inputs,omitempty"`
 

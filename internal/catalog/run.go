@@ -38,6 +38,7 @@ type Run struct {
 	// These are set under watch.
 	Inputs  []plan.Input `json:"inputs,omitempty"`
 	Idle    bool         `json:"idle,omitempty"`
+	CheckCU float64      `json:"check_cu,omitempty"`
 	WatchCU float64      `json:"watch_cu,omitempty"`
 
 	Queries  []Query           `json:"-"` // have records of their own

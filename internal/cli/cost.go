@@ -112,7 +112,7 @@ func (s *session) drawAccount(r costing.Report) {
 	fields.Flush()
 	s.out.Printf("\nOver %s, in %s:", display.Plural(r.Refreshes, "refresh"), display.Plural(r.Queries, "query"))
 	s.drawAgainstFull(r.FullRefreshCU, r.SpentCU, r.Saving, r.Money, "spent")
-	if parts := joined(when(r.ProbeCU > 0, inUnits(&r.ProbeCU)+" on probes"), when(r.AuditCU > 0, inUnits(&r.AuditCU)+" on audits"),
+	if parts := joined(when(r.ProbeCU > 0, inUnits(&r.ProbeCU)+" on probes"), when(r.CheckCU > 0, inUnits(&r.CheckCU)+" on window checks"), when(r.AuditCU > 0, inUnits(&r.AuditCU)+" on audits"),
 		when(r.FailedCU > 0, inUnits(&r.FailedCU)+" on queries that failed")); parts != "" {
 		s.out.Printf("  What was spent includes %s.", parts)
 	}

@@ -57,6 +57,10 @@ func (s *session) drawDrift(run api.Run, zone *time.Location, maxPeriods int) {
 	if d == nil || run.Status != api.Succeeded {
 		return
 	}
+	if run.Window.Empty() {
+		s.out.Printf("\nNothing was read, so nothing was compared.")
+		return
+	}
 	if d.Rows() == 0 {
 		s.out.Printf("\nNo drift: the rows in this window equal the source's.")
 		return

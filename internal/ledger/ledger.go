@@ -53,6 +53,16 @@ type Outcome struct {
 	Before *catalog.Record
 }
 
+// checks is the cost of the run's window checks.
+func (o Outcome) checks() (cost costing.Cost) {
+	for _, q := range o.Run.Queries {
+		if q.Purpose == refresh.Check {
+			cost = cost.Add(q.Cost)
+		}
+	}
+	return cost
+}
+
 // storedDay names its API, which may since have been deleted.
 type storedDay struct {
 	API   string        `json:"api"`
@@ -97,6 +107,9 @@ func (l *Ledger) EnterQuery(tx *catalog.Tx, run *catalog.Run, q catalog.Query) e
 	} else if run.Kind.Audit() {
 		entry.Purpose = costing.ForAudit
 	}
+	if q.Purpose == refresh.Check {
+		entry.Purpose = costing.ForCheck
+	}
 	rec.Books.Entries++
 	if rec.Books.Entries > keptEntries {
 		tx.Store.Delete(records.Numbered(entryPrefix(rec.Table), rec.Books.Entries-keptEntries))
@@ -121,8 +134,8 @@ func (l *Ledger) EnterRun(tx *catalog.Tx, o Outcome) error {
 	b.Ended = counted(b.Ended, run)
 	var added costing.Totals
 	spent := run.Cost
-	if o.Fetched.CU > spent.CU {
-		spent = o.Fetched // a resumed backfill did not save the pieces that an earlier run paid for
+	if paid := o.Fetched.Add(o.checks()); paid.CU > spent.CU {
+		spent = paid // a resumed backfill did not save the pieces that an earlier run paid for
 	}
 	if o.Result != nil {
 		if err := l.updateTimeline(tx, rec, o); err != nil {
@@ -131,7 +144,7 @@ func (l *Ledger) EnterRun(tx *catalog.Tx, o Outcome) error {
 		b.Account, added = b.Account.Record(costing.Run{
 			ID: run.ID, Kind: string(run.Kind), AsOf: run.AsOf, Ended: *run.EndedAt,
 			Refresh: !run.Kind.Audit(), Backfill: run.Kind == plan.Backfill, Whole: o.Plan.Whole, Idle: o.Result.Idle,
-			Fetched: o.Fetched, Spent: spent, Weights: l.weights(rec),
+			Fetched: o.Fetched, Checks: o.checks(), Spent: spent, Weights: l.weights(rec),
 		})
 	}
 	var saved float64

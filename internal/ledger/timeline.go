@@ -93,7 +93,9 @@ func (t *Timeline) read(reading Reading, replaces bool) {
 	}
 	reads = append(reads, reading)
 	for _, old := range t.Reads {
-		keep(old, period.Range{Start: reading.Range.End})
+		if end := reading.Range.End; !end.IsZero() {
+			keep(old, period.Range{Start: end})
+		}
 	}
 	t.Reads = reads
 	for i, change := range t.Drift {
@@ -111,7 +113,7 @@ func (t *Timeline) trim(cutoff time.Time) {
 	const maxReads = 200
 	t.Drift = slices.DeleteFunc(t.Drift, func(c catalog.Change) bool { return c.Rows() == 0 || c.Period.Before(cutoff) })
 	slices.SortFunc(t.Drift, func(a, b catalog.Change) int { return a.Period.Compare(b.Period) })
-	t.Reads = slices.DeleteFunc(t.Reads, func(r Reading) bool { return !r.Range.End.After(cutoff) })
+	t.Reads = slices.DeleteFunc(t.Reads, func(r Reading) bool { return !r.Range.End.IsZero() && !r.Range.End.After(cutoff) })
 	for len(t.Reads) > maxReads {
 		joined := period.Range{Start: t.Reads[0].Range.Start, End: t.Reads[1].Range.End}
 		if t.Reads[0].AsOf.Before(t.Reads[1].AsOf) {

@@ -72,7 +72,7 @@ func (o Outcome) reading(rec *catalog.Record) costing.Reading {
 	spec, p := o.Spec, o.Plan
 	r := costing.Reading{
 		Grain: spec.Grain, Before: o.Before.Coverage.Through.In(spec.Zone), After: rec.Coverage.Through.In(spec.Zone),
-		Lookback: o.Before.Lookback(spec), Range: p.Window, Whole: p.Whole, Cost: o.Fetched,
+		Lookback: o.Before.Lookback(spec), Margin: spec.Margin, Range: p.Window, Whole: p.Whole, Cost: o.Fetched,
 		Oldest: rec.Oldest.In(spec.Zone), Changes: map[int64]int64{},
 	}
 	switch p.Kind {
@@ -118,7 +118,7 @@ func (l *Ledger) tune(tx *catalog.Tx, rec *catalog.Record, o Outcome, savedCU fl
 	if own && o.Run.Kind == plan.Verify {
 		t.Auto = t.Auto.Charged(o.Run.Cost.CU)
 	}
-	if o.Result == nil {
+	if o.Result == nil || o.Run.Kind.Audit() && len(o.Result.Read) == 0 { // it failed, or its range was outside the coverage
 		return records.Put(tx.Store, tuningKey(rec.Table), t)
 	}
 	ran := costing.Outcome{Run: o.Run.ID, Reading: o.reading(rec), Own: own, SavedCU: savedCU}

@@ -97,16 +97,17 @@ type Suspicion struct {
 // Wider chooses the window with which a piece is read again, and single periods to add to it.
 func (p Plan) Wider(piece period.Range, c Checks, s Suspicion) (window period.Range, also []period.Range) {
 	grain, spans := p.spec.Grain, p.SQL.Traits.SpansPeriods
-	anchored := !p.ReportDrift && piece.Covers(p.Window)
+	week := period.Day.Periods(7)
+	anchored := !p.ReportDrift && piece.Covers(p.Window) && c.Anchor != nil
 	reach := grain.Periods((p.length(p.Seen(piece)) + 1) / 2)
 	if spans && s.Urgency == Mandatory {
-		reach = grain.Periods(p.length(p.Seen(piece)))
+		reach = longer(week, grain.Periods(p.length(p.Seen(piece))))
 	}
 	if p.ReportDrift {
-		reach = longer(period.Day.Periods(7), p.spec.Margin)
+		reach = longer(week, p.spec.Margin)
 	}
 	window = p.widen(piece, reach)
-	if anchored && c.Anchor != nil {
+	if anchored {
 		window.Start = period.Earlier(window.Start, c.Anchor.In(p.spec.Zone))
 	}
 	// What a cut does to a row, it does by taking inputs away.

@@ -34,7 +34,7 @@ func (r *run) checkBackfill(ctx context.Context) error {
 	switch {
 	case state.Finding != nil && !r.Plan.Cuts(r.pieces):
 		r.warn(string(fault.WindowDependent), "%s. The backfill's rows are right, but refreshes will fail until the definition changes. %s",
-			state.Finding.Message, r.remedyText(state.Finding))
+			state.Finding.Message, RemedyText(state.Finding))
 		return nil
 	case err != nil && r.skipCheck(ctx, err):
 		return nil

@@ -50,11 +50,11 @@ func (r *run) explain(ctx context.Context, t *trial, found []mismatch) *fault.Er
 	if d.UncheckedRuns > 0 {
 		repair = "Earlier runs changed rows without a check and may have left wrong ones, so run a whole repair once the definition is mended."
 	}
-	return err.WithHint("Nothing was changed, and refreshes fail until the definition changes. %s %s", r.remedyText(err), repair)
+	return err.WithHint("Nothing was changed, and refreshes fail until the definition changes. %s %s", RemedyText(err), repair)
 }
 
-// remedyText says how to mend the SQL of a finding.
-func (r *run) remedyText(finding *fault.Error) string {
+// RemedyText says how to mend the SQL of a finding. It quotes no row.
+func RemedyText(finding *fault.Error) string {
 	const (
 		child = "keep each period's part in a parent API, keyed by the period too, and combine the parts in a child that reads it with ref"
 		more  = " See docs/recipes.md."
@@ -64,11 +64,9 @@ func (r *run) remedyText(finding *fault.Error) string {
 		return "The SQL picks each key's latest row by something other than the time column. Return that column and name it in updated_column, so that the cache keeps the latest." + more
 	case margin != "":
 		return fmt.Sprintf("Set margin to how far a row's inputs can lie from its time: margin: %s was enough for these rows. If there is no such limit, as for a lifetime total, %s.%s", margin, child, more)
-	case r.shape.Axis == nil:
-		return "A row with no period is overwritten by its recent part. For such a total, " + child + ". If each row does have a time, set time_column and a margin." + more
 	}
-	return "A row depends on inputs of any age, as a running total, a lifetime total or a first row does. So " + child +
-		". If there is a limit after all, set margin to it. If the SQL breaks ties at random, give it a full order." + more
+	return "A row depends on inputs of any age, as a running total, a total with no period or a first row does. So " + child +
+		". If a row's inputs do all lie near its time_column, set margin to that distance. If the SQL breaks ties at random, give it a full order." + more
 }
 
 // choosesOlderRow reports whether the wide window's row is an earlier period's own row, and not a blend of periods.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"tideline/cache"
+	"tideline/internal/display"
 	"tideline/internal/fault"
 	"tideline/internal/period"
 	"tideline/internal/plan"
@@ -91,7 +92,8 @@ func (m *merger) checkShrink(before, after int64) error {
 	if m.Plan.MaxShrink >= 1 || float64(before-after) <= m.Plan.MaxShrink*float64(before)+slack {
 		return nil
 	}
-	return fault.New(fault.ShrinkGuard, "the run would take its window from %d rows to %d, which is more than max_shrink (%g) allows", before, after, m.Plan.MaxShrink).
+	return fault.New(fault.ShrinkGuard, "the run would take its window from %s to %s, which is more than max_shrink (%g) allows",
+		display.Plural(before, "row"), display.Count(after), m.Plan.MaxShrink).
 		WithField("max_shrink").WithRemedies(fault.Force).WithHint(forceHint)
 }
 
@@ -117,11 +119,11 @@ func (m *merger) guardRebuild() error {
 		return err
 	}
 	if unreached > 0 && m.Plan.MaxShrink < 1 {
-		return fault.New(fault.ShrinkGuard, "the rebuild would drop %d rows from before %s, the oldest period that the backfill SQL returns", unreached, m.when(oldest)).
+		return fault.New(fault.ShrinkGuard, "the rebuild would drop %s from before %s, the oldest period that the backfill SQL returns", display.Plural(unreached, "row"), m.when(oldest)).
 			WithField("backfill_sql").WithRemedies(fault.Force).WithHint(unreachedHint)
 	}
 	if outside > 0 && m.Plan.WarnOfDroppedHistory {
-		m.warn("history_dropped", "%d rows from before %s were dropped, because the backfill now starts there.", outside, m.when(m.Plan.Window.Start))
+		m.warn("history_dropped", "The backfill dropped %s from before %s, because it now starts there.", display.Plural(outside, "row"), m.when(m.Plan.Window.Start))
 	}
 	after := m.Base.RowCount() + m.Rows.Inserted - m.Rows.Deleted
 	return m.checkShrink(before, after)

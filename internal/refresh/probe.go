@@ -7,6 +7,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"tideline/internal/display"
 	"tideline/internal/fault"
 	"tideline/internal/period"
 	"tideline/internal/plan"
@@ -89,8 +90,8 @@ func (r *run) dropUnprobedPeriods(now plan.Probes) (*plan.Probes, error) {
 		was.Forget(start)
 	}
 	if len(unprobed) > 0 {
-		r.warn("probe_incomplete", "probe_sql returns no row for %d periods that have rows, such as %s, so they were fetched. Make it return one row for each %s.",
-			len(unprobed), r.when(unprobed[0]), r.Spec.Grain)
+		r.warn("probe_incomplete", "probe_sql returns no row for %s with cached rows, such as %s. Such periods are always fetched. Make it return one row for each %s.",
+			display.Plural(len(unprobed), "period"), r.when(unprobed[0]), r.Spec.Grain)
 	}
 	return &was, nil
 }

@@ -125,10 +125,8 @@ type Result struct {
 	// and the filling of added columns. A backfill has none.
 	Changes []Change
 	Drifted []Change // all the periods of Drift, which lists only so many
-	// Window is the plan's, unless the rows showed that the run had to read more, or read less.
-	Window period.Range
-	Read   []period.Range
-	// Narrowed is the plan as it was carried out, after a probe or watch.
+	Read    []period.Range
+	// Narrowed is the plan as it was carried out, after a probe or watch, or what the rows showed of its window.
 	Narrowed plan.Plan
 	// Inputs are the tables that watch looked at. Idle says that it found nothing to read.
 	Inputs []plan.Input
@@ -168,7 +166,7 @@ type run struct {
 // Run carries out the job. With an error, the Result has only its warnings, its
 // inputs, its Checks and the count of rows read, and nothing is staged.
 func Run(ctx context.Context, job Job) (*Result, error) {
-	r := &run{Job: job, Result: &Result{Next: job.Plan.Next, Window: job.Plan.Window, Read: job.Plan.Ranges, Warnings: job.Plan.Warnings}}
+	r := &run{Job: job, Result: &Result{Next: job.Plan.Next, Read: job.Plan.Ranges, Warnings: job.Plan.Warnings}}
 	err := r.run(ctx)
 	r.Rows.Read = r.tally.Read
 	if err != nil {

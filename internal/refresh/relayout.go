@@ -22,8 +22,16 @@ func ExtendColumns(old, returned []table.Column) []table.Column {
 	return columns
 }
 
-// Reshaped lists the columns of old whose nested rows have gained a field in columns.
-func Reshaped(old, columns []table.Column) (positions []int) {
+// KeepsKeyOf reports whether rows that are stored under old have the same keys under this shape.
+func (s *Shape) KeepsKeyOf(old cache.Layout) bool {
+	if !slices.Equal(s.Layout.Key, old.Key) || s.Layout.Columns[0].Name != old.Columns[0].Name {
+		return false
+	}
+	return !slices.ContainsFunc(extended(old.Columns, s.Layout.Columns), func(i int) bool { return slices.Contains(old.Key, i) })
+}
+
+// extended lists the columns of old whose nested rows have gained a field in columns.
+func extended(old, columns []table.Column) (positions []int) {
 	for i, c := range old {
 		if _, same := c.Type.Widen(columns[i].Type); !same {
 			positions = append(positions, i)
@@ -35,7 +43,7 @@ func Reshaped(old, columns []table.Column) (positions []int) {
 // FillNewFields rewrites the rows of base with NULL in the nested fields that columns has gained.
 func FillNewFields(ctx context.Context, staging *cache.Staging, base *cache.Version, columns []table.Column) error {
 	old := base.Layout().Columns
-	reshaped := Reshaped(old, columns)
+	reshaped := extended(old, columns)
 	if len(reshaped) == 0 {
 		return nil
 	}

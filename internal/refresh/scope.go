@@ -156,8 +156,8 @@ func (r *run) warnIfShort() error {
 		return err
 	}
 	r.Warnings = append(r.Warnings, r.shortReadWarning(unread, "the cache"))
-	r.Window.Start = unread.End
-	r.Read, r.authoritative = ranges(r.Read).within(r.Window), r.authoritative.within(period.Range{Start: unread.End})
+	r.Plan.Window.Start = unread.End
+	r.Read, r.authoritative = ranges(r.Read).within(r.Plan.Window), r.authoritative.within(period.Range{Start: unread.End})
 	return nil
 }
 

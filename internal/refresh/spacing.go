@@ -66,8 +66,8 @@ func (r *run) openAtBuckets() error {
 		}
 		opened = append(opened, span)
 	}
-	r.Read, r.Window = opened, r.Window.Span(opened[0])
-	r.Plan.Window, r.Plan.Keep = r.Window, r.Plan.Keep.Span(opened[0])
+	r.Read, r.Plan.Ranges = opened, opened
+	r.Plan.Window, r.Plan.Keep = r.Plan.Window.Span(opened[0]), r.Plan.Keep.Span(opened[0])
 	return nil
 }
 

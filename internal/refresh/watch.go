@@ -217,7 +217,7 @@ func (r *run) widen() error {
 	}
 	r.Close()
 	r.Plan = r.Plan.Widen()
-	r.Result = &Result{Next: r.Plan.Next, Window: r.Window, Read: r.Plan.Ranges, Warnings: r.Plan.Warnings,
+	r.Result = &Result{Next: r.Plan.Next, Read: r.Plan.Ranges, Warnings: r.Plan.Warnings,
 		Inputs: r.Inputs, Probes: r.Result.Probes, Checks: r.Result.Checks}
 	r.tally, r.splits = Tally{}, nil
 	r.closeSpools()

@@ -28,8 +28,8 @@ func TestADerivedRefreshKeepsCountingABucketThatBeganBeforeItsWindow(t *testing.
 		h.source = "1 01-02 1, 2 01-09 1"
 		_, err := h.run("refresh 01-15")
 		h.must(err)
-		if result, err := h.run("refresh 01-16"); err != nil || !result.Window.Start.Equal(day("01-14")) {
-			t.Errorf("days with gaps, as %s: the window is %v (%v)", label, result.Window, err)
+		if result, err := h.run("refresh 01-16"); err != nil || !result.Narrowed.Window.Start.Equal(day("01-14")) {
+			t.Errorf("days with gaps, as %s: the window is %v (%v)", label, result.Narrowed.Window, err)
 		}
 	}
 }

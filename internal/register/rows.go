@@ -120,13 +120,8 @@ func (e *edit) keepRows(meaning []string) (err error) {
 	if len(e.Spec.Definition.PrimaryKey) == 0 && old[0].Name == refresh.IDColumn && table.Find(e.checked.Returned, refresh.IDColumn) < 0 {
 		old = old[1:]
 	}
-	columns := slices.Clone(old)
-	for _, c := range e.checked.Returned {
-		if table.Find(old, c.Name) < 0 {
-			columns = append(columns, c)
-		}
-	}
-	if columns, _, err = refresh.Match(columns, e.checked.Returned, "backfill_sql"); err != nil {
+	columns, _, err := refresh.Match(refresh.ExtendColumns(old, e.checked.Returned), e.checked.Returned, "backfill_sql")
+	if err != nil {
 		mismatch := fault.From(err)
 		refusal := e.rebuildRequired(meaning, "the rows cannot be kept, as "+mismatch.Message, "or keep the old columns as they were")
 		refusal.Details.Missing, refusal.Details.Retyped = mismatch.Details.Missing, mismatch.Details.Retyped
@@ -136,7 +131,7 @@ func (e *edit) keepRows(meaning []string) (err error) {
 	if err != nil {
 		return err
 	}
-	if !slices.Equal(shape.Layout.Key, stored.Key) || shape.Layout.Columns[0].Name != stored.Columns[0].Name {
+	if !shape.KeepsKeyOf(stored) {
 		return e.rebuildRequired([]string{"primary_key"}, "the rows cannot be kept under another key", "or keep the key as it was")
 	}
 	e.rows.Returned, e.rows.Added, e.rows.RebuildPending = columns, e.rows.Added+len(columns)-len(old), false
@@ -175,6 +170,9 @@ func (e *edit) relayout(ctx context.Context) error {
 		return err
 	}
 	if e.staging, err = e.registrar.Store.Stage(e.table, e.base, shape.Layout); err != nil {
+		return err
+	}
+	if err := refresh.FillNewFields(ctx, e.staging, e.base, shape.Layout.Columns); err != nil {
 		return err
 	}
 	var version *cache.Version

@@ -165,6 +165,9 @@ func (st *step) end(rec *catalog.Record, failure error, now time.Time) *catalog.
 		}
 		return run
 	}
+	if st.result != nil && st.result.Checks.Finding != nil {
+		rec.Checks = st.result.Checks
+	}
 	why := fault.From(failure)
 	if st.err != nil && why.Code == fault.ChainFailed {
 		why = fault.From(st.err)

@@ -49,6 +49,9 @@ func (m *meter) ended(a executor.Attempt) error {
 		q := &run.Queries[len(run.Queries)-1]
 		q.EngineID, q.Cost, q.Status, q.EndedAt = a.EngineID, a.Cost, api.Succeeded, new(st.config().Now())
 		run.Cost = run.Cost.Add(a.Cost)
+		if q.Purpose == refresh.Check {
+			run.CheckCU += a.Cost.CU
+		}
 		if q.Purpose == refresh.Watch {
 			run.WatchCU += a.Cost.CU
 		}

@@ -127,6 +127,7 @@ func (st *step) attempt(session *executor.Session) (err error) {
 	job := refresh.Job{
 		Spec: st.spec, Plan: st.plan, Source: &meter{step: st, session: session}, Store: config.Store,
 		Watcher: session.Target.Watcher(), Table: rec.Table, Columns: rec.Returned, Added: rec.Added,
+		Checks: rec.Checks, SpentCU: func() float64 { return st.run.Cost.CU },
 		Progress: func(p refresh.Progress) { st.update(func(run *catalog.Run) { run.Progress = &p }) },
 	}
 	if job.Probes, err = records.Get[plan.Probes](config.Store, probesKey(rec.Table)); err != nil {
@@ -198,6 +199,7 @@ func (st *step) saveResume(resume *catalog.Resume) error {
 func (st *step) published(view *catalog.View) catalog.Published {
 	e, result, p, now := st.chain.view().Get(st.name), st.result, st.plan, st.config().Now()
 	rows := e.Published
+	rows.Checks = result.Checks
 	if p.Kind == plan.Verify {
 		return rows
 	}

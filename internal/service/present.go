@@ -10,6 +10,7 @@ import (
 	"tideline/internal/ledger"
 	"tideline/internal/period"
 	"tideline/internal/plan"
+	"tideline/internal/refresh"
 	"tideline/internal/register"
 	"tideline/internal/runner"
 	"tideline/queries"
@@ -72,6 +73,11 @@ func (p presenter) api(e *catalog.Entry) api.API {
 	if err != nil {
 		out.Warnings = append(out.Warnings, fault.Warn(string(fault.InvalidDefinition), "%v", err))
 		return out
+	}
+	if found := e.Checks.Finding; found != nil && out.Definition != nil && e.Checks.For(spec).Finding != nil {
+		// The run has the rows, which this caller may have no right to.
+		out.Warnings = append(out.Warnings, fault.Warn(string(found.Code),
+			"The SQL gives other rows when its window is cut elsewhere, so refreshes fail until the definition changes. %s", refresh.RemedyText(found)))
 	}
 	out.Policy, out.Source, out.NextWindow = spec.Policy, spec.Source, p.nextWindow(e, spec)
 	if !spec.Policy.ReloadsAll() {

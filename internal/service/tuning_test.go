@@ -133,7 +133,8 @@ func TestTheAdviceFindsKnownLatenessAndPricesIt(t *testing.T) {
 				t.Errorf("the advice is %s, and the true need %d days", advice.Current, need)
 			}
 			i := slices.IndexFunc(advice.Candidates, func(c costing.Candidate) bool { return c.Lookback == advice.Current })
-			estimated, measured := *advice.Candidates[i].EstimatedCU, s.run("t", "refresh", days+1).Cost.CU
+			next := s.run("t", "refresh", days+1)
+			estimated, measured := *advice.Candidates[i].EstimatedCU, next.Cost.CU-next.CheckCU
 			t.Logf("advice %s for a need of %dd; estimate off by %.1f%%", advice.Current, need, 100*(estimated/measured-1))
 			if math.Abs(estimated/measured-1) > 0.15 {
 				t.Errorf("estimated %v CU, measured %v", estimated, measured)

@@ -175,7 +175,9 @@ func (h *history) failed(run api.Run) (bool, error) {
 	}
 	// A row that moved between two pieces is in both. The pieces are then given up.
 	torn := code == fault.DuplicateKey && warned(run, "resumed")
-	if want := h.engine.outcome(h.retries); code != want && !torn {
+	// A run can do without a check that is only a sample.
+	skipped := code == "" && warned(run, "check_failed")
+	if want := h.engine.outcome(h.retries); code != want && !torn && !skipped {
 		return true, fmt.Errorf("the run ended with the error %q, not %q", code, want)
 	}
 	if code == "" {

@@ -210,6 +210,9 @@ func (p *parser) term(columns []table.Column) predicate {
 		return func(row table.Row) bool { return longer(table.AppendInt(nil, int64(len(row.At(i))))) > 0 }
 	}
 	i := p.column(columns)
+	if p.accept("IS NULL") {
+		return func(row table.Row) bool { return row.At(i) == nil }
+	}
 	kind := columns[i].Type.Kind
 	if kind == table.Boolean {
 		return func(row table.Row) bool { return row.At(i).Bool() }
