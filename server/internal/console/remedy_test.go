@@ -279,3 +279,20 @@ func TestACustomerSeesNoOtherCustomersRowsOrCounts(t *testing.T) {
 	customer.do("GET /", "").want(t, http.StatusOK).lacks(t, "7,777")
 	customer.do("GET /console/apis/t?snapshot="+snapshot, "").want(t, http.StatusOK, "Rows 1 to 3 of 3").lacks(t, "0 rows")
 }
+
+func TestAfterAFailedRebuildAFixStartsItAgainAndTheOldSQLEndsIt(t *testing.T) {
+	s := apptest.Start(t)
+	s.Publish("t", "policy: full\nprimary_key: id\nbackfill_sql: SELECT 1 AS id")
+	admin := signIn(t, s, s.Token)
+	publish := func(action, sql string) answer {
+		form := url.Values{"action": {action}, "mode": {"full"}, "primary_key": {"id"}, "backfill_sql": {sql}}.Encode()
+		published := admin.do("POST /console/apis/t/edit", form+"&"+admin.do("GET /console/apis/t/edit", "").field(t, "etag"))
+		settle(s, "t")
+		return admin.follow(published).lacks(t)
+	}
+	const duplicates = "SELECT 2 AS id UNION ALL SELECT 2"
+	publish("rebuild", duplicates).want(t, http.StatusOK, "Rebuild pending", "more than one row")
+	publish("publish", "SELECT 7 AS id").want(t, http.StatusOK, "Fresh", "<span>7</span>").lacks(t, "Rebuild pending")
+	publish("rebuild", duplicates).want(t, http.StatusOK, "Rebuild pending")
+	publish("publish", "SELECT 7 AS id").want(t, http.StatusOK, "<span>7</span>").lacks(t, "Rebuild pending")
+}
