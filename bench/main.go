@@ -47,6 +47,9 @@ var measures = []measure{
 	{"churn", measureChurn},
 	{"snapshots", measureSnapshots},
 	{"soak", measureSoak},
+	{"watch", measureWatch},
+	{"watch-files", measureWatchFiles},
+	{"watch-checks", measureWatchChecks},
 }
 
 // scale is how large and how long a run is.

@@ -80,18 +80,23 @@ func (q *Queries) watchability(ctx context.Context, target *executor.Target, spe
 	return w
 }
 
-// Watchability says how the tables of a definition would be watched. It reads only their metadata.
+// Watchability says how the tables of a definition would be watched. It reads only their
+// metadata. columns are those that the SQL returns; they may be nil under policy full.
 func (q *Queries) Watchability(ctx context.Context, spec *queries.Spec, columns []table.Column) (costing.Watchability, error) {
-	shape, err := refresh.Bind(spec, columns)
-	if err != nil {
-		return costing.Watchability{}, err
+	var axis *plan.Axis
+	if columns != nil {
+		shape, err := refresh.Bind(spec, columns)
+		if err != nil {
+			return costing.Watchability{}, err
+		}
+		axis = shape.Axis
 	}
 	target, err := q.Executor.Source(spec.Source, fault.InvalidDefinition)
 	if err != nil {
 		return costing.Watchability{}, err
 	}
 	defer target.Close()
-	return q.watchability(ctx, target, spec, shape.Axis, q.Now(), false), nil
+	return q.watchability(ctx, target, spec, axis, q.Now(), false), nil
 }
 
 // WatchabilityOf is Watchability for a registered API. A source that fails or is slow cannot be watched.

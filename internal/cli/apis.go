@@ -86,6 +86,9 @@ func joined(parts ...string) string {
 }
 
 func lookbackOf(a api.API) string {
+	if d := a.Definition; d != nil && d.Watch {
+		return joined("watch", d.Lookback)
+	}
 	if a.Lookback == nil {
 		return ""
 	}

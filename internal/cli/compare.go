@@ -105,5 +105,6 @@ func (s *session) drawComparison(c costing.Comparison, zone *time.Location) {
 	t.Flush()
 	s.drawProjection(c.Projection)
 	s.out.Printf("\n%s", c.Verdict)
+	s.drawWatchability(c.Watch)
 	s.warn(c.Warnings)
 }

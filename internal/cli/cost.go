@@ -112,10 +112,12 @@ func (s *session) drawAccount(r costing.Report) {
 	fields.Flush()
 	s.out.Printf("\nOver %s, in %s:", display.Plural(r.Refreshes, "refresh"), display.Plural(r.Queries, "query"))
 	s.drawAgainstFull(r.FullRefreshCU, r.SpentCU, r.Saving, r.Money, "spent")
-	if parts := joined(when(r.ProbeCU > 0, inUnits(&r.ProbeCU)+" on probes"), when(r.CheckCU > 0, inUnits(&r.CheckCU)+" on window checks"), when(r.AuditCU > 0, inUnits(&r.AuditCU)+" on audits"),
+	if parts := joined(when(r.ProbeCU > 0, inUnits(&r.ProbeCU)+" on probes"), when(r.WatchCU > 0, inUnits(&r.WatchCU)+" on watching"),
+		when(r.CheckCU > 0, inUnits(&r.CheckCU)+" on window checks"), when(r.AuditCU > 0, inUnits(&r.AuditCU)+" on audits"),
 		when(r.FailedCU > 0, inUnits(&r.FailedCU)+" on queries that failed")); parts != "" {
 		s.out.Printf("  What was spent includes %s.", parts)
 	}
+	s.drawIdle(r.Totals)
 	s.drawProjection(r.Projection)
 }
 
@@ -129,6 +131,7 @@ func (s *session) drawAccounts(all costing.Report) {
 	if cu := all.CompareCU; cu != nil && *cu > 0 {
 		s.out.Printf("\nComparisons, which belong to no API, cost another %s.", inUnits(cu))
 	}
+	s.drawIdle(all.Totals)
 	s.drawProjection(all.Projection)
 }
 

@@ -72,6 +72,8 @@ func activity(run api.Run) string {
 		return "starting"
 	case p.Phase == "probe":
 		return "probing"
+	case p.Phase == "watch":
+		return "asking what has changed"
 	case p.Phase == "store":
 		return "storing"
 	}

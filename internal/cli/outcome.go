@@ -19,10 +19,13 @@ import (
 func (s *session) drawOutcome(run api.Run, zone *time.Location) {
 	s.out.Printf("%s: %s %s in %s (run %s)", run.API, run.Kind, run.Status, display.Took(cmp.Or(run.StartedAt, &run.CreatedAt), run.EndedAt), run.ID)
 	s.out.Fields().
-		Field("  window", display.Window(run.Window, zone)).
+		Field("  window", windowOf(run, zone)).
 		Field("  rows", when(run.Status == api.Succeeded, rowsOf(run))).
 		Field("  cost", costOf(run.Cost)).
 		Flush()
+	if run.Kind != api.Backfill {
+		s.drawInputs(run, zone)
+	}
 	s.drawDrift(run, zone, 20)
 	s.warn(run.Warnings)
 }
@@ -114,7 +117,7 @@ func (s *session) drawRuns(runs []api.Run, zone *time.Location) {
 			notes = append(notes, w.Code)
 		}
 		r := run.Rows
-		t.Row(run.ID, string(run.Kind), string(run.Status), display.Instant(&run.AsOf, zone), display.Window(run.Window, zone),
+		t.Row(run.ID, string(run.Kind), string(run.Status), display.Instant(&run.AsOf, zone), windowOf(run, zone),
 			display.Count(r.Read), display.Count(r.Inserted), display.Count(r.Updated), display.Count(r.Deleted),
 			unitsOf(run.Cost), display.Took(run.StartedAt, run.EndedAt), joined(notes...))
 	}
@@ -130,16 +133,17 @@ func (s *session) drawRun(run api.Run, zone *time.Location) {
 	fields.Field("status", joined(string(run.Status), when(run.Status == api.Running, activity(run))))
 	fields.Field("trigger", joined(string(run.Trigger), when(run.By != "", "by "+run.By), when(run.ParentRun != "", "from run "+run.ParentRun)))
 	fields.Field("as of", display.Instant(&run.AsOf, zone))
-	fields.Field("window", display.Window(run.Window, zone))
+	fields.Field("window", windowOf(run, zone))
 	fields.Field("started", display.Instant(run.StartedAt, zone))
 	fields.Field("took", display.Took(run.StartedAt, run.EndedAt))
 	fields.Field("rows", when(run.Status == api.Succeeded, rowsOf(run)))
-	fields.Field("cost", costOf(run.Cost))
+	fields.Field("cost", joined(costOf(run.Cost), when(run.WatchCU > 0, inUnits(&run.WatchCU)+" of it on metadata")))
 	fields.Field("version", when(run.Status.Ended(), fmt.Sprint(run.Version)))
 	for _, w := range run.Warnings {
 		fields.Field("warning", w.Code+": "+warningText(w))
 	}
 	fields.Flush()
+	s.drawInputs(run, zone)
 	if e := run.Error; e != nil {
 		s.out.Printf("\nError (%s):", e.Code)
 		s.out.Block(e.Message + "\n" + hintText(e))
@@ -148,7 +152,7 @@ func (s *session) drawRun(run api.Run, zone *time.Location) {
 		s.drawDrift(run, zone, len(run.Drift.Periods))
 	}
 	for i, q := range run.Queries {
-		s.out.Printf("\nQuery %d: %s", i+1, joined(string(q.Purpose), display.Window(q.Window, zone), string(q.Status),
+		s.out.Printf("\nQuery %d: %s", i+1, joined(string(q.Purpose), when(q.Purpose != api.Watch, display.Window(q.Window, zone)), string(q.Status),
 			when(q.Attempt > 1, fmt.Sprint("attempt ", q.Attempt)), unitsOf(q.Cost)+" CU", when(q.EngineID != "", "engine id "+q.EngineID)))
 		if s.out.Block(q.SQL); q.Error != "" {
 			s.out.Printf("  error: %s", q.Error)

@@ -127,7 +127,8 @@ func (o *renderOptions) render(cmd *cobra.Command, f *project.File) (rendering, 
 			st.API = spec.Name
 			st.heading = joined(string(st.Run)+when(st.Purpose == api.Probe, " probe"), display.Window(st.Window, spec.Zone),
 				when(st.Pieces > 1, fmt.Sprintf("piece %d of %d", st.Piece, st.Pieces)),
-				when(st.Run == plan.Incremental && st.Purpose == api.Fetch && spec.Probe != nil, "if the probe finds every period changed"))
+				when(st.Run == plan.Incremental && st.Purpose == api.Fetch && spec.Probe != nil, "if the probe finds every period changed"),
+				when(st.Run == plan.Incremental && p.Watch, "if watch finds every period changed"))
 			r.Data = append(r.Data, st)
 		}
 		if len(statements) > 0 {

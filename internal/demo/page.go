@@ -102,6 +102,9 @@ func (p page) total(name string, fullCU float64, r costing.Report) {
 
 // window is the days that a run read. One with no start is cut short, to fit its column.
 func window(run api.Run) string {
+	if run.Idle {
+		return "idle"
+	}
 	if run.Window.Start.IsZero() {
 		return "all history"
 	}

@@ -103,7 +103,10 @@ func (r *replay) play(ctx context.Context) error {
 	if err := r.mendDrift(ctx); err != nil {
 		return err
 	}
-	return r.sumUp()
+	if err := r.sumUp(); err != nil {
+		return err
+	}
+	return r.showWatch(ctx)
 }
 
 func (r *replay) register(ctx context.Context) error {

@@ -105,6 +105,15 @@ func (s *Service) Describe(ctx context.Context, c auth.Caller, def queries.Defin
 	return s.queries.Describe(ctx, c, spec)
 }
 
+// Watchability says how the tables of a definition would be watched. The definition may be half written.
+func (s *Service) Watchability(ctx context.Context, c auth.Caller, def queries.Definition) (costing.Watchability, error) {
+	spec, err := s.authorizeTrial(c, def, queries.CompileSQL)
+	if err != nil || len(spec.Refs) > 0 {
+		return costing.Watchability{}, err
+	}
+	return s.queries.Watchability(ctx, spec, nil)
+}
+
 // Compare runs a definition's backfill and incremental SQL, and stores none of their rows.
 func (s *Service) Compare(ctx context.Context, c auth.Caller, def queries.Definition, options api.CompareOptions) (result costing.Comparison, err error) {
 	def.Name = cmp.Or(def.Name, "unnamed")

@@ -47,7 +47,7 @@ func (v *visit) cost() error {
 		runs, older, err := v.service.ListRuns(v.caller, a.Name, api.Page{Limit: recent})
 		runs = slices.DeleteFunc(runs, func(r api.Run) bool { return !r.Status.Ended() })
 		slices.Reverse(runs)
-		c := &costView{Report: report, FetchCU: max(0, report.SpentCU-report.CheckCU-report.ProbeCU-report.AuditCU-report.FailedCU)}
+		c := &costView{Report: report, FetchCU: max(0, report.SpentCU-report.CheckCU-report.ProbeCU-report.WatchCU-report.AuditCU-report.FailedCU)}
 		if len(runs) == 0 || report.SpentCU == 0 {
 			return c, err
 		}

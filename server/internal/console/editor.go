@@ -118,6 +118,9 @@ func (v *visit) submitDefinition() error {
 			}
 		}
 	}
+	if err == nil && slices.Contains([]string{"preview", "describe", "render", "compare"}, e.Action) {
+		v.offerWatch(e, def)
+	}
 	switch {
 	case fault.Is(err, fault.Unauthorized):
 		err = fault.New(fault.Unauthorized, "you are no longer signed in").

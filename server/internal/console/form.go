@@ -44,6 +44,7 @@ const (
 	fullMode    = "full"
 	derivedMode = "derived"
 	ownMode     = "own"
+	watchMode   = "watch"
 )
 
 // textFields are the fields that one control holds as text, if the mode has that control.
@@ -73,6 +74,8 @@ func formOf(d queries.Definition, policy queries.Policy) url.Values {
 		d.Policy = ""
 	case d.IncrementalSQL != "":
 		mode = ownMode
+	case d.Watch:
+		mode, d.Watch = watchMode, false
 	}
 	form.Set(modeField, mode)
 	for name, field := range textFields(&d, mode) {
@@ -110,6 +113,7 @@ func definitionOf(form url.Values) (queries.Definition, error) {
 	}
 	d.BackfillSQL = ""
 	mode := form.Get(modeField)
+	d.Watch = d.Watch || mode == watchMode
 	for name, field := range textFields(&d, mode) {
 		if err := setOnce(name, field, text(name), *field != "", text(name) != ""); err != nil {
 			return d, err

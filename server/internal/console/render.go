@@ -67,7 +67,7 @@ func functions(zone *time.Location) template.FuncMap {
 		"cu": cu, "costCU": costCU, "count": display.Count, "plural": plural, "percent": display.Percent, "money": money, "bytes": display.Bytes,
 		"moment":   func(t time.Time) string { return display.Moment(t, zone) },
 		"relative": func(t time.Time) string { return display.Relative(t, time.Now()) },
-		"took":     took, "span": display.Span, "progress": progressText, "tone": toneOf, "object": object,
+		"took":     took, "span": display.Span, "progress": progressText, "tone": toneOf, "object": object, "opensQuery": opensQuery,
 	}
 }
 

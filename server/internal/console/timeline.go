@@ -64,7 +64,7 @@ func (t *timelineView) draw() *chart {
 		c.Bars = append(c.Bars, bar{X: x(r.Start), Width: x(r.End) - x(r.Start), Class: s.Class, Tip: tip})
 		c.addToLegend(s)
 	}
-	if t.NextWindow != nil {
+	if t.NextWindow != nil && !t.of.Watches() { // whose window is not known until it looks
 		add("Next window", *t.NextWindow, series{"bar", "planned", "Next window"}, "The next refresh reads "+display.Span(*t.NextWindow, t.zone))
 	}
 	for _, read := range slices.SortedStableFunc(slices.Values(t.Reads), func(a, b api.Reading) int { return b.AsOf.Compare(a.AsOf) }) {

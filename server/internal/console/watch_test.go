@@ -1,0 +1,34 @@
+//go:build cgo
+
+package console_test
+
+import (
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+
+	"tideline/internal/apptest"
+)
+
+func TestTheEditorOffersWatchFirstAndARunShowsWhatItFound(t *testing.T) {
+	s := apptest.Start(t)
+	s.WriteFile("sales.csv", "day,amount", "2025-03-01,1")
+	admin := signIn(t, s, s.Token)
+	const sql = `SELECT day, sum(amount) AS total FROM sales WHERE {{ window "day" }} GROUP BY 1`
+	for text, first := range map[string]bool{sql: true, strings.Replace(sql, "sum(amount)", "now()", 1): false} {
+		page := admin.do("POST /console/new", "mode=full&action=describe&backfill_sql="+url.QueryEscape(text)).want(t, http.StatusOK).body
+		if got := strings.Index(page, `value="watch"`) < strings.Index(page, `value="full"`); got != first {
+			t.Errorf("%s: watch is offered first: %t", text, got)
+		}
+	}
+	admin.do("POST /console/new", "name=sales&mode=watch&action=publish&primary_key=day&time_column=day&backfill_sql="+url.QueryEscape(sql)).want(t, http.StatusSeeOther)
+	settle(s, "sales")
+	admin.do("GET /console/apis/sales/edit", "").want(t, http.StatusOK, `value="watch" checked`)
+
+	admin.run(s, "POST /console/apis/sales/runs", "action=refresh").want(t, http.StatusOK, "idle", "Unchanged")
+	s.WriteFile("sales.csv", "day,amount", "2025-03-01,2")
+	admin.run(s, "POST /console/apis/sales/runs", "action=refresh").want(t, http.StatusOK, "Changed", "its files changed", "1 updated")
+	admin.do("GET /console/apis/sales/timeline", "").want(t, http.StatusOK, "after a change to sales")
+	admin.do("GET /console/apis/sales/cost", "").want(t, http.StatusOK, "1 idle refresh")
+}
