@@ -35,6 +35,7 @@ func (o *deployOptions) add(cmd *cobra.Command) {
 	f.StringVar(&o.project, "project", "", "mark the APIs and endpoints with this project's `name`")
 	f.BoolVar(&o.prune, "prune", false, "delete the project's APIs and endpoints whose files are gone")
 	f.BoolVarP(&o.yes, "yes", "y", false, "do not ask before pruning, as apply does on a terminal")
+	f.BoolVar(&o.check, "check", false, "in a plan, run the window checks on the SQL that changed; they query the source")
 	f.BoolVar(&o.markdown, "markdown", false, "print a plan as Markdown, for a pull request")
 }
 

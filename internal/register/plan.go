@@ -53,6 +53,9 @@ func (r *Registrar) PlanProject(ctx context.Context, p Project) (*Result, error)
 		if step.Backfill && (step.Refusal == nil || step.Refusal.Code == fault.RebuildRequired) {
 			step.Cost = r.costOf(ctx, step)
 		}
+		if p.Check && step.edit != nil && step.edit.prepared && step.readsDifferently() {
+			step.Check = r.checkWindows(ctx, step)
+		}
 	}
 	for _, step := range result.Endpoints {
 		step.Refusal = p.refusals[subject{api.KindEndpoint, step.Name}]
@@ -103,4 +106,33 @@ func (r *Registrar) costOf(ctx context.Context, step *Step) *api.PlanCost {
 		}
 	}
 	return cost
+}
+
+// servingFields cannot change what a window of the SQL returns.
+var servingFields = []string{
+	"description", "labels", "endorsement", "access", "sensitivity", "row_filter", "binary", "indexes", "snapshots",
+	"schedule", "audit", "stale_after", "on_child_failure", "timeout", "retries", "budget_cu", "max_shrink",
+}
+
+// readsDifferently reports whether the step could change the result of a window check.
+func (s *Step) readsDifferently() bool {
+	return s.Backfill || slices.ContainsFunc(s.Spec.Definition.ChangedFields(s.Before.Definition),
+		func(field string) bool { return !slices.Contains(servingFields, field) })
+}
+
+func (r *Registrar) checkWindows(ctx context.Context, step *Step) *api.PlanCheck {
+	skipped := &api.PlanCheck{Status: api.CheckSkipped, Reason: "its refreshes move no window"}
+	if !step.Spec.CheckWindows {
+		skipped.Reason = "check_windows is false"
+	}
+	if len(step.Spec.Refs) > 0 || !step.Spec.CheckWindows {
+		return skipped
+	}
+	switch spent, sent, err := r.Queries.CheckWindows(ctx, step.Spec, step.edit.checked.Returned); {
+	case err != nil:
+		return &api.PlanCheck{Status: api.CheckFailed, CU: spent.CU, Error: fault.From(err).WithAPI(step.Name)}
+	case sent > 0:
+		return &api.PlanCheck{Status: api.CheckPassed, CU: spent.CU}
+	}
+	return skipped
 }
