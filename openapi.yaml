@@ -967,6 +967,8 @@ components:
             fields: {type: array, items: {type: string}}
             line: {type: integer, description: "From 1, in the SQL of `field` or else in the file."}
             column: {type: integer}
+            file: {type: string, description: "Only in the command line's JSON: the file at fault."}
+            file_line: {type: integer, description: The line in that file.}
             template_line: {type: integer, description: "For an engine's error, whose `line` is in the rendered SQL: the line of `field` as it was written."}
             missing: {type: array, items: {type: string}}
             extra: {type: array, items: {type: string}}

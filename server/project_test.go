@@ -44,11 +44,12 @@ func TestABadProjectRequestNamesItsFault(t *testing.T) {
 		`{"definitions": [], "prune": true}`:    "prune needs a project",
 		`{"definitions": [], "project": "A b"}`: "cannot be a project's name",
 		`{"definitions": [], "check": true}`:    "check has no effect",
-		`{"definitions": [{"name": "a", "backfill_sql": "SELECT 1"}]}`:                   "definitions cannot be",
-		`{"definitions": [{"name": "a"}]}`:                                               "a: the definition is empty",
-		`{"definitions": [` + one + `, {"definition": "lookbak: 1d"}]}`:                  "definitions[1]: line 1",
-		`{"definitions": [` + one + `, ` + one + `]}`:                                    "two definitions are named",
-		`{"definitions": [{"name": "a", "definition": {"backfill_sql_file": "a.sql"}}]}`: "the server reads no files",
+		`{"definitions": [{"name": "a", "backfill_sql": "SELECT 1"}]}`:                                       "definitions cannot be",
+		`{"definitions": [{"name": "a", "definition": "{policy: full, backfill_sql: 'FROM ${SCHEMA}.t'}"}]}`: "under vars",
+		`{"definitions": [{"name": "a"}]}`:                                                                   "a: the definition is empty",
+		`{"definitions": [` + one + `, {"definition": "lookbak: 1d"}]}`:                                      "definitions[1]: line 1",
+		`{"definitions": [` + one + `, ` + one + `]}`:                                                        "two definitions are named",
+		`{"definitions": [{"name": "a", "definition": {"backfill_sql_file": "a.sql"}}]}`:                     "the server reads no files",
 	} {
 		if got := s.Call("POST /v1/apply", body).Fault(); !strings.Contains(got.Error(), want) {
 			t.Errorf("%s: got %v, want %s", body, got.Error(), want)

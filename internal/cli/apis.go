@@ -17,6 +17,7 @@ import (
 	"tideline/internal/client"
 	"tideline/internal/config"
 	"tideline/internal/display"
+	"tideline/internal/display/health"
 	"tideline/internal/fault"
 )
 
@@ -66,18 +67,10 @@ func listCommand(c *config.Config) *cobra.Command {
 func (s *session) drawAPIs(apis []api.API) {
 	t := s.out.Table("NAME", "STATE", "ROWS", "POLICY", "LOOKBACK", "COVERED THROUGH", "NEXT RUN", "OWNER", "ENDORSEMENT").Right(2)
 	for _, a := range apis {
-		t.Row(a.Name, state(a), display.Count(a.RowCount), string(a.Policy), cmp.Or(lookbackOf(a), display.None),
+		t.Row(a.Name, health.Of(a).String(), display.Count(a.RowCount), string(a.Policy), cmp.Or(lookbackOf(a), display.None),
 			display.Instant(a.CoveredThrough, zoneOf(a)), display.Instant(a.NextRunAt, zoneOf(a)), a.Owner, cmp.Or(a.Endorsement, display.None))
 	}
 	t.Flush()
-}
-
-// state names all that is out of the ordinary.
-func state(a api.API) string {
-	return cmp.Or(joined(
-		when(a.ActiveRun != nil, "running"), when(a.Version == 0, "no backfill"), when(a.Stale, "stale"),
-		when(a.DriftRows > 0, "drift"), when(a.RebuildPending, "rebuild pending"), when(a.Paused, "paused"),
-	), "ok")
 }
 
 // joined lists the parts that are not empty.
@@ -140,7 +133,7 @@ func (s *session) drawAPI(a api.API) {
 	fields := s.out.Fields()
 	fields.Field("name", a.Name)
 	fields.Field("description", strings.Join(strings.Fields(a.Description), " "))
-	fields.Field("state", state(a))
+	fields.Field("state", health.Of(a).String())
 	fields.Field("rows", fmt.Sprintf("%s, in version %d", display.Count(a.RowCount), a.Version))
 	fields.Field("drift", when(a.DriftRows > 0, fmt.Sprintf("%s; mend with: tideline repair %s", display.Plural(a.DriftRows, "row"), a.Name)))
 	fields.Field("source", a.Source)

@@ -15,6 +15,7 @@ import (
 	"tideline/internal/plan"
 	"tideline/internal/records"
 	"tideline/internal/runner"
+	"tideline/queries"
 	"tideline/templates"
 )
 
@@ -32,12 +33,22 @@ func (b *batch) checkOnSources(ctx context.Context) (err error) {
 	for i, put := range b.Puts {
 		if len(put.Spec.Refs) == 0 && b.refusal(put.Spec.Name) == nil {
 			b.onSource[i], err = b.registrar.Queries.CheckOnSource(ctx, put.Spec)
-			if err := cmp.Or(context.Cause(ctx), b.refuse(put.Spec.Name, err)); err != nil {
+			if err := cmp.Or(context.Cause(ctx), b.refuse(put.Spec.Name, explainShellVariable(put.Spec, err))); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// explainShellVariable puts the warning about ${NAME} in the hint of the engine's
+// error, which it most likely caused. A refused definition shows no warnings.
+func explainShellVariable(spec *queries.Spec, err error) error {
+	i := slices.IndexFunc(spec.Warnings, func(w fault.Warning) bool { return w.Code == "shell_variable" })
+	if i < 0 || !fault.Is(err, fault.SQLError) {
+		return err
+	}
+	return fault.From(err).WithHint("%s\n%s", spec.Warnings[i].Message, fault.From(err).Hint)
 }
 
 // attempt does the slow checks on a view, and commits if the related APIs are still as they were in it.
