@@ -40,7 +40,7 @@ func TestTotalsAreDrawnInTimeAndOnlyOfTheCustomersRows(t *testing.T) {
 	}
 
 	filtered := seven.do("GET /console/apis/t?id=gt.1", "").want(t, http.StatusOK, "4 rows")
-	seven.do("GET "+filtered.link(t, "Chart these rows"), "").want(t, http.StatusOK, "Number of rows per day", "id &gt; 1")
+	seven.do(filtered.link(t, "Chart these rows"), "").want(t, http.StatusOK, "Number of rows per day", "id &gt; 1")
 	seven.do("GET /console/apis/t/totals?_function=sum&_of=day", "").want(t, http.StatusBadRequest, "needs numbers", "<select")
 	for _, path := range []string{"/", "/console/apis/t?snapshot=1", "/console/apis/t/lineage", "/console/apis/t/export", "/console/apis/t/totals?_function=max&_by=shop"} {
 		if body := seven.do("GET "+path, "").want(t, http.StatusOK).body; strings.Contains(body, "4000") || strings.Contains(body, "5 rows") {
