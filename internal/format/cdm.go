@@ -77,9 +77,9 @@ type cdmSettings struct {
 }
 
 const (
-	modelFile          = "model.json"
-	longestName        = 256
-	longestDescription = 4000
+	modelFile            = "model.json"
+	maxNameLength        = 256
+	maxDescriptionLength = 4000
 )
 
 var cdmTypes = map[table.Kind]string{
@@ -161,7 +161,7 @@ func (f Folder) stage(staging string, base *url.URL, e Entity) (cdmEntity, error
 	if e.Name != cdmName(e.Name) || strings.ContainsAny(e.Name, `./\"`) {
 		return cdmEntity{}, errors.New("not a name that an entity can have")
 	}
-	entity := cdmEntity{Type: "LocalEntity", Name: e.Name, Description: cut(e.Description, longestDescription), Attributes: attributesOf(e.Columns)}
+	entity := cdmEntity{Type: "LocalEntity", Name: e.Name, Description: cut(e.Description, maxDescriptionLength), Attributes: attributesOf(e.Columns)}
 	dir := filepath.Join(staging, e.Name)
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return entity, err
@@ -200,7 +200,7 @@ func attributesOf(columns []table.Column) []cdmAttribute {
 		name := cdmName(c.Name)
 		for n := 2; taken[strings.ToLower(name)]; n++ {
 			suffix := "_" + strconv.Itoa(n)
-			name = cut(cdmName(c.Name), longestName-len(suffix)) + suffix
+			name = cut(cdmName(c.Name), maxNameLength-len(suffix)) + suffix
 		}
 		taken[strings.ToLower(name)] = true
 		attributes[i] = cdmAttribute{Name: name, DataType: cmp.Or(cdmTypes[c.Type.Kind], "string")}
@@ -211,7 +211,7 @@ func attributesOf(columns []table.Column) []cdmAttribute {
 // cdmName gives a name as model.json wants it: on one line, with no space at its ends, and not too long.
 func cdmName(name string) string {
 	words := strings.FieldsFunc(name, func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' })
-	return cmp.Or(strings.TrimSpace(cut(strings.Join(words, " "), longestName)), "unnamed")
+	return cmp.Or(strings.TrimSpace(cut(strings.Join(words, " "), maxNameLength)), "unnamed")
 }
 
 func cut(text string, characters int) string {

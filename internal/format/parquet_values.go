@@ -16,8 +16,8 @@ import (
 	"tideline/internal/table"
 )
 
-// widestDecimal is the most digits that common readers take for a decimal.
-const widestDecimal = 38
+// maxDecimalDigits is the most digits that common readers take for a decimal.
+const maxDecimalDigits = 38
 
 // A storage is one way to keep a type's values in Parquet.
 type storage struct {
@@ -85,14 +85,14 @@ func storagesFor(t table.Type, style table.Style) []storage {
 		if t.Bits == 0 {
 			return []storage{store(plain, types.Int64, table.Value.Int)}
 		}
-		return []storage{decimals(widestDecimal, 0, func(v table.Value) (*big.Int, bool) { return v.BigInt(), true }), text}
+		return []storage{decimals(maxDecimalDigits, 0, func(v table.Value) (*big.Int, bool) { return v.BigInt(), true }), text}
 	case table.Decimal:
-		scale := min(max(t.Scale, t.Fraction), widestDecimal)
+		scale := min(max(t.Scale, t.Fraction), maxDecimalDigits)
 		unscaled := func(v table.Value) (*big.Int, bool) { return v.Unscaled(scale) }
-		if precision := t.Whole + scale; precision > 0 && precision <= widestDecimal {
+		if precision := t.Whole + scale; precision > 0 && precision <= maxDecimalDigits {
 			return []storage{decimals(precision, scale, unscaled)}
 		}
-		return []storage{decimals(widestDecimal, scale, unscaled), text}
+		return []storage{decimals(maxDecimalDigits, scale, unscaled), text}
 	case table.Double:
 		if t.Bits == 32 {
 			return []storage{store(plain, types.Float, func(v table.Value) (float32, bool) { return float32(v.Float()), true })}

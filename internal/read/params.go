@@ -245,11 +245,11 @@ func badParameter(name, message string, args ...any) *fault.Error {
 
 // short keeps a message from repeating a long input whole.
 func short(text string) string {
-	const longest = 100
-	if len(text) <= longest {
+	const maxBytes = 100
+	if len(text) <= maxBytes {
 		return text
 	}
-	end := longest
+	end := maxBytes
 	for end > 0 && !utf8.RuneStart(text[end]) {
 		end--
 	}

@@ -2,15 +2,18 @@ package read
 
 import (
 	"encoding/json"
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
 	"time"
 
 	"tideline/cache"
+	"tideline/internal/engine"
 	"tideline/internal/fault"
 	"tideline/internal/read/readtest"
 	"tideline/internal/rowfilter"
+	"tideline/internal/table"
 )
 
 func claim(name, value string) rowfilter.Claims {
@@ -114,6 +117,29 @@ func TestASnapshotKeepsTheFilterThatItWasLoadedUnder(t *testing.T) {
 	}
 	if got := readAll(t, s.Unfiltered(), "select=id&snapshot=1"); got != "1 2 3" {
 		t.Errorf("an editor got %s", got)
+	}
+}
+
+func TestACustomersCopyHearsOnlyOfItsOwnChanges(t *testing.T) {
+	tb := readtest.New(t, cache.Layout{Columns: readtest.Columns("id:integer", "shop:integer"), Key: []int{0}})
+	tableOf := func(lines ...string) engine.Table {
+		s := sourceOf(tb, tb.Publish(tb.Rows(lines...)...))
+		s.RowFilter = rowfilter.Filter{{Column: "shop", Claim: "c"}}
+		rows, _, err := customer(t, s, "7").Table("t", false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return rows
+	}
+	before, after := tableOf("1|7", "2|7", "3|8", "4|8", "5|8"), tableOf("2|8", "3|7", "4|9", "6|8")
+	var changes []string
+	err := after.Version.Changes(t.Context(), before.Version, func(row table.Row, deleted bool) error {
+		id, _ := row.At(0).Int()
+		changes = append(changes, fmt.Sprint(id, deleted))
+		return nil
+	})
+	if got := strings.Join(changes, ", "); err != nil || got != "1 true, 2 true, 3 false" {
+		t.Errorf("got %s, %v", got, err)
 	}
 }
 

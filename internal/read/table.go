@@ -84,6 +84,12 @@ func (v *tableVersion) Changes(ctx context.Context, from engine.Version, yield f
 		if row != nil && passes(v.query.filters, row) {
 			return yield(row, false)
 		}
+		if len(v.query.filters) > 0 { // not even the key of another customer's row may reach this one's copy
+			was, found, err := earlier.stored.Get(key)
+			if err != nil || !found || was.Hidden || !passes(v.query.filters, was.Row) {
+				return err
+			}
+		}
 		for _, at := range v.Key() {
 			values[at], key = table.NextPart(key)
 		}

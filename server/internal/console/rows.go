@@ -275,13 +275,16 @@ func filterWords(filter string) string {
 	return shorten(filter, 80)
 }
 
+// readable undoes the escapes that a query string does not need.
+var readable = strings.NewReplacer("%28", "(", "%29", ")", "%2C", ",", "%3A", ":")
+
 // publicAddress gives the URL of one of an API's routes, and a curl command for it.
 func (v *visit) publicAddress(a *apiView, route string) (address, curl string) {
 	scheme := "http://"
 	if overTLS(v.r) {
 		scheme = "https://"
 	}
-	address = scheme + v.r.Host + "/v1/apis/" + a.Name + route
+	address = scheme + v.r.Host + "/v1/apis/" + a.Name + readable.Replace(route)
 	curl = "curl '" + strings.ReplaceAll(address, "'", `'\''`) + "'"
 	if !a.Public {
 		curl += ` -H "Authorization: Bearer $TIDELINE_TOKEN"`
