@@ -22,7 +22,7 @@ func TestTotalsAreDrawnInTimeAndOnlyOfTheCustomersRows(t *testing.T) {
 	admin.do("POST /console/tokens", "name=bad&role=reader&claims=shop").want(t, http.StatusBadRequest, "not a JSON object")
 	seven := signIn(t, s, s.Call("POST /v1/tokens", `{"name": "seven", "role": "reader", "apis": ["t"], "claims": {"shop": 7}}`).Field("token"))
 
-	page := seven.do("GET /console/apis/t/totals?_function=sum&_per=month", "").want(t, http.StatusOK, "Sum of net: &lt;b&gt; per month", "−0.2", "/aggregate?")
+	page := seven.do("GET /console/apis/t/totals?_function=sum&_per=month", "").want(t, http.StatusOK, "Sum of net: <b> per month", "−0.2", "/aggregate?")
 	type drawn struct{ x, y, height float64 }
 	var bars []drawn
 	var tips []string
@@ -40,7 +40,7 @@ func TestTotalsAreDrawnInTimeAndOnlyOfTheCustomersRows(t *testing.T) {
 	}
 
 	filtered := seven.do("GET /console/apis/t?id=gt.1", "").want(t, http.StatusOK, "4 rows")
-	seven.do(filtered.link(t, "Chart these rows"), "").want(t, http.StatusOK, "Number of rows per day", "id &gt; 1")
+	seven.do(filtered.link(t, "Chart these rows"), "").want(t, http.StatusOK, "Number of rows per day", "id > 1")
 	seven.do("GET /console/apis/t/totals?_function=sum&_of=day", "").want(t, http.StatusBadRequest, "needs numbers", "<select")
 	for _, path := range []string{"/", "/console/apis/t?snapshot=1", "/console/apis/t/lineage", "/console/apis/t/export", "/console/apis/t/totals?_function=max&_by=shop"} {
 		if body := seven.do("GET "+path, "").want(t, http.StatusOK).body; strings.Contains(body, "4000") || strings.Contains(body, "5 rows") {
