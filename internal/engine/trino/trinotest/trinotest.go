@@ -159,6 +159,7 @@ func (s Schema) call(t testing.TB, method, target, body string, reply any) {
 	if s.Name != "" {
 		req.Header.Set("X-Trino-Catalog", "iceberg")
 		req.Header.Set("X-Trino-Schema", s.Name)
+		req.Header.Set("X-Trino-Session", "iceberg.expire_snapshots_min_retention=0s") // so that a test can expire them
 	}
 	if err := fetch(req, reply); err != nil {
 		t.Fatalf("%s %s: %v", method, target, err)
