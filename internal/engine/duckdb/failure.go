@@ -141,9 +141,9 @@ func located(e *fault.Error, f *failure, sql string) *fault.Error {
 
 // firstLines cuts DuckDB's lists of every overload of a function.
 func firstLines(text string) string {
-	const most = 8
-	if lines := strings.Split(text, "\n"); len(lines) > most {
-		return strings.Join(lines[:most], "\n") + "\n…"
+	const maxLines = 8
+	if lines := strings.Split(text, "\n"); len(lines) > maxLines {
+		return strings.Join(lines[:maxLines], "\n") + "\n…"
 	}
 	return text
 }

@@ -88,8 +88,8 @@ type remembered[T any] struct {
 }
 
 const (
-	worthRemembering = 1 << 20
-	mostRemembered   = 1000
+	minRememberedBytes = 1 << 20
+	maxRemembered      = 1000
 )
 
 // settled reports whether another write would be sure to give the file another time of change.
@@ -113,12 +113,12 @@ func (m *memo[T]) get(path string, info os.FileInfo, learn func() (T, error)) (T
 	if ok && os.SameFile(old.of, info) && old.of.Size() == info.Size() && old.of.ModTime().Equal(info.ModTime()) {
 		return old.value, nil
 	}
-	keep := settled(info) && info.Size() >= worthRemembering
+	keep := settled(info) && info.Size() >= minRememberedBytes
 	value, err := learn()
 	if err == nil && keep {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		if m.files == nil || len(m.files) >= mostRemembered {
+		if m.files == nil || len(m.files) >= maxRemembered {
 			m.files = map[string]remembered[T]{}
 		}
 		m.files[path] = remembered[T]{info, value}
