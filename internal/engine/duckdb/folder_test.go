@@ -61,7 +61,7 @@ func TestEachQuerySeesTheFilesAsTheyAreThen(t *testing.T) {
 	expectFault(t, e, "FROM t", fault.SourceUnavailable, dir, "--source")
 	// A file this large and old has its layout remembered.
 	for _, c := range []struct{ row, want string }{{"1234", "m integer: 1234"}, {"12.5", "m double: 12.5"}} {
-		write(t, dir, map[string]string{"t.csv": "a\n" + strings.Repeat(c.row+"\n", worthRemembering/4)})
+		write(t, dir, map[string]string{"t.csv": "a\n" + strings.Repeat(c.row+"\n", minRememberedBytes/4)})
 		if err := os.Chtimes(filepath.Join(dir, "t.csv"), time.Time{}, time.Now().Add(-time.Hour)); err != nil {
 			t.Fatal(err)
 		}
