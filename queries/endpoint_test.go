@@ -142,7 +142,7 @@ func TestAnEndpointsTemplateFollowsTheClockInItsZone(t *testing.T) {
 func TestBindJSONTakesEachTypeFromTheValue(t *testing.T) {
 	for value, want := range map[string]string{
 		`"o'b"`: `text="o'b"`, `7`: "integer=7", `1.50`: `decimal="1.5"`, `1e3`: "double=1000", `true`: "boolean=true",
-		`9223372036854775808`: `decimal="9223372036854775808"`, `null`: "unknown=null", `[]`: "array(unknown)=[]",
+		`9223372036854775808`: `decimal="9223372036854775808"`, `null`: "unknown=null", `[]`: "",
 		`[1, 2.5]`: `array(decimal)=["1.0","2.5"]`, `{"type": "date", "value": ["2026-01-31"]}`: `array(date)=["2026-01-31"]`,
 		`{"type": "date", "value": null}`: "date=null",
 		`[1, "a"]`:                        "", `[[1]]`: "", `[null]`: "", `{"a": 1}`: "", `{"type": "date", "value": 1}`: "", `{"type": "x", "value": 1}`: "",

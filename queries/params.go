@@ -338,11 +338,13 @@ func (s *EndpointSpec) unknownParam(given map[string][]string) error {
 	return badParam(fault.BadRequest, name, hint, "the endpoint %s has no such parameter", s.Name)
 }
 
-// NullArguments gives each parameter its type and no value, which is enough to describe the SQL.
-func (s *EndpointSpec) NullArguments() []Argument {
+// EmptyArguments gives each parameter its type and no value, which is enough to describe the SQL.
+func (s *EndpointSpec) EmptyArguments() []Argument {
 	arguments := make([]Argument, len(s.Params))
 	for i, p := range s.Params {
-		arguments[i] = p.argument(nil)
+		if arguments[i] = p.argument(nil); p.List {
+			arguments[i].Value = table.Value{} // DuckDB binds a NULL list without its type
+		}
 	}
 	return arguments
 }

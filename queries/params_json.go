@@ -61,7 +61,10 @@ func bindJSON(name string, raw json.RawMessage) (Argument, error) {
 			items = nil
 			_ = json.Unmarshal(typed.Value, &items) // parseJSON reports it
 		}
-		if isNull || len(items) == 0 { // SQL gives it whatever type it needs
+		if len(items) == 0 {
+			return Argument{}, errors.New("an empty list needs a stated type")
+		}
+		if isNull { // SQL gives it whatever type it needs
 			p.Type = table.Type{Kind: table.Unknown}
 		} else if typed.Type = inferType(items); typed.Type == "" {
 			return Argument{}, errors.New("the list has values of different types")

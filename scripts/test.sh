@@ -29,6 +29,9 @@ fi
 if [ -z "${TIDELINE_TEST_SECURE_TRINO:-}" ]; then
   left_out+=$'\n- The test of signing in to a secure Trino. To include it:\n    scripts/trino.sh --secure --port free --dir DIR && TIDELINE_TEST_SECURE_TRINO=DIR scripts/test.sh'
 fi
+if [ -z "${TIDELINE_TEST_TYPESCRIPT:-}" ]; then
+  left_out+=$'\n- The dashboard guide, with its TypeScript client. To include it:\n    TIDELINE_TEST_TYPESCRIPT=$(scripts/typescript.sh) scripts/test.sh'
+fi
 if ! has_browser; then
   left_out+=$'\n- The browser tests. To include them, put chromium, chromium-browser or google-chrome\n  on PATH, or name the program in TIDELINE_TEST_BROWSER.'
 fi

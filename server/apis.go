@@ -88,16 +88,14 @@ func (s *server) withRows(serve func(*gin.Context, *read.Source) error) handler 
 }
 
 func (s *server) runSQL(c *gin.Context, caller auth.Caller) error {
-	var body struct {
-		SQL string `json:"sql"`
-	}
+	var body api.SQLRequest
 	if err := decodeBody(c, &body); err != nil {
 		return err
 	}
 	if body.SQL == "" {
 		return badRequest("the body has no sql").WithHint(`Send {"sql": "SELECT * FROM {{ ref \"name\" }}"}.`).WithField("sql")
 	}
-	result, err := s.service.SQL(c.Request.Context(), caller, body.SQL)
+	result, err := s.service.SQLWithParams(c.Request.Context(), caller, body)
 	if err != nil {
 		return err
 	}

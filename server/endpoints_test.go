@@ -226,11 +226,12 @@ func TestAWrongOrOutdatedEndpointIsRefusedAndChangesNothing(t *testing.T) {
 	s := withSales(t)
 	first := s.Call("PUT /v1/endpoints/total", totalEndpoint).Want(http.StatusCreated).Header.Get("ETag")
 	for definition, want := range map[string]fault.Code{
-		`sql: FROM {{ ref "sale" }}`:                             fault.InvalidDefinition,
-		`sql: FROM {{ ref "sales" "all" }}`:                      fault.InvalidDefinition,
-		`sql: DELETE FROM {{ ref "sales" }}`:                     fault.NotReadOnly,
-		"sql: SELECT 1 AS a, 2 AS a":                             fault.SchemaMismatch,
-		"sql: FROM sales":                                        fault.SQLError,
+		`sql: FROM {{ ref "sale" }}`:         fault.InvalidDefinition,
+		`sql: FROM {{ ref "sales" "all" }}`:  fault.InvalidDefinition,
+		`sql: DELETE FROM {{ ref "sales" }}`: fault.NotReadOnly,
+		"sql: SELECT 1 AS a, 2 AS a":         fault.SchemaMismatch,
+		`{params: {ids: {type: text, list: true}}, sql: 'FROM {{ ref "sales" }} WHERE day IN {{ param "ids" }}'}`: fault.SQLError,
+		"sql: FROM sales": fault.SQLError,
 		`{params: {q: text}, sql: "SELECT '{{ param \"q\" }}'"}`: fault.TemplateError,
 	} {
 		if got := s.Call("PUT /v1/endpoints/total", definition).Fault(); got.Code != want {
@@ -252,5 +253,54 @@ func TestAWrongOrOutdatedEndpointIsRefusedAndChangesNothing(t *testing.T) {
 	s.Call("GET /v1/endpoints/total/rows", "").Want(http.StatusNotFound)
 	if log := s.Call("GET /v1/audit", ""); log.Field("data.0.action") != "delete_endpoint" || log.Field("data.1.detail") != "description" {
 		t.Errorf("the audit log is %s", log.Body)
+	}
+}
+
+func TestAnAPICannotBeDeletedOrChangedFromUnderAnEndpoint(t *testing.T) {
+	t.Parallel()
+	s := withSales(t)
+	s.Publish("child", `{primary_key: id, backfill_sql: 'FROM {{ ref "sales" }}'}`)
+	s.Call("PUT /v1/endpoints/all", `sql: SELECT *, amount * 2 AS twice FROM {{ ref "child" }}`).Want(http.StatusCreated)
+	for request, body := range map[string]string{
+		"DELETE /v1/apis/child":           "",
+		"PUT /v1/apis/sales?rebuild=true": strings.Replace(salesAPI, "*", "id, shop", 1),
+	} {
+		if got := s.Call(request, body).Want(http.StatusConflict).Fault(); got.Code != fault.HasDependents || fmt.Sprint(got.Details.Dependents) != "[all]" {
+			t.Errorf("%s gave %+v", request, got)
+		}
+	}
+	s.Call("PUT /v1/apis/child?rebuild=true&wait=true", `{primary_key: id, backfill_sql: 'SELECT id, amount FROM {{ ref "sales" }}'}`).Want(http.StatusOK)
+	if got := s.Call("GET /v1/endpoints/all", "").Field("columns.2.name"); got != "twice" {
+		t.Errorf("the third column is %s", got)
+	}
+}
+
+func TestSQLTakesBoundValues(t *testing.T) {
+	t.Parallel()
+	s := withSales(t)
+	post := func(where, params string) *apptest.Reply {
+		return s.Call("POST /v1/sql", fmt.Sprintf(`{"sql": %q, "params": %s}`, `SELECT id FROM {{ ref "sales" }} WHERE `+strings.ReplaceAll(where, "?", `{{ param "p" }}`)+" ORDER BY 1", params))
+	}
+	for _, c := range []struct{ where, value, want string }{
+		{"shop = ?", `"o'b"`, `[{"id":3}]`},
+		{"shop = ?", `"' OR 1=1 --"`, `[]`},
+		{"day < ?", `"2026-01-02"`, `[{"id":1}]`},
+		{"day + 1 = ? + 1", `{"type": "date", "value": "2026-01-01"}`, `[{"id":1}]`},
+		{"day IN ?", `{"type": "date", "value": ["2026-01-01"]}`, `[{"id":1}]`},
+		{"amount > ?", `3.5`, `[{"id":3}]`},
+		{"id IN ?", `[1, 3]`, `[{"id":1},{"id":3}]`},
+		{"id IN ?", `{"type": "integer", "value": []}`, `[]`},
+		{"id = 2 AND (? IS NULL OR amount = ?)", `null`, `[{"id":2}]`},
+	} {
+		if reply := post(c.where, `{"p": `+c.value+`}`); reply.Status != http.StatusOK {
+			t.Errorf("%s with %s gave %s", c.where, c.value, reply.Body)
+		} else {
+			wantData(t, reply, c.want)
+		}
+	}
+	for params, field := range map[string]string{`{}`: "p", `{"p": 1, "q": 2}`: "q", `{"p": [[1]]}`: "p", `[1]`: "params"} {
+		if got := post("id = ?", params).Want(http.StatusBadRequest).Fault(); got.Details.Field != field {
+			t.Errorf("%s gave %+v", params, got)
+		}
 	}
 }

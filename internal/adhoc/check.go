@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"tideline/internal/catalog"
-	"tideline/internal/engine"
 	"tideline/internal/executor"
 	"tideline/internal/fault"
 	"tideline/internal/period"
@@ -45,15 +44,7 @@ func (q *Queries) CheckOnSource(ctx context.Context, spec *queries.Spec) (Checke
 
 // CheckOnRefs checks a definition with refs against the columns of its parents in view.
 func (q *Queries) CheckOnRefs(ctx context.Context, view *catalog.View, spec *queries.Spec) (Checked, error) {
-	tables := make([]engine.Table, len(spec.Refs))
-	for i, ref := range spec.Refs {
-		columns, err := refColumns(view.Get(ref.Name), ref)
-		if err != nil {
-			return Checked{}, err
-		}
-		tables[i] = engine.Table{Name: ref.Table(), Columns: columns}
-	}
-	target, err := q.Executor.Tables(tables)
+	target, err := q.emptyRefs(view, spec.Refs)
 	if err != nil {
 		return Checked{}, err
 	}

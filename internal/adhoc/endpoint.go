@@ -63,7 +63,7 @@ func (q *Queries) emptyRefs(view *catalog.View, refs []templates.Ref) (*executor
 // CheckEndpoint gives the columns of an endpoint over its refs' definitions in view. It reads no rows.
 func (q *Queries) CheckEndpoint(ctx context.Context, view *catalog.View, spec *queries.EndpointSpec) ([]table.Column, error) {
 	now := q.Now()
-	statement, err := endpointStatement(spec, spec.NullArguments(), now)
+	statement, err := endpointStatement(spec, spec.EmptyArguments(), now)
 	if err != nil {
 		return nil, err
 	}

@@ -74,8 +74,12 @@ func sendForCaller(ctx context.Context, c auth.Caller, target *executor.Target, 
 }
 
 // SQL runs a query on cached APIs, named by ref.
-func (q *Queries) SQL(ctx context.Context, c auth.Caller, text string) (api.Result, error) {
-	template, err := templates.Parse("sql", text)
+func (q *Queries) SQL(ctx context.Context, c auth.Caller, r api.SQLRequest) (api.Result, error) {
+	template, err := templates.ParseWithParams("sql", r.SQL)
+	if err != nil {
+		return api.Result{}, err
+	}
+	arguments, err := queries.BindJSON(template.ParamNames(), r.Params)
 	if err != nil {
 		return api.Result{}, err
 	}
@@ -91,7 +95,7 @@ func (q *Queries) SQL(ctx context.Context, c auth.Caller, text string) (api.Resu
 	defer target.Close()
 	rows := &firstRows{limit: maxSQLRows, style: target.Style}
 	rows.Meta.Sensitivity = level
-	err = sendForCaller(ctx, c, target, executor.Statement{Field: "sql", Query: engine.Query{SQL: sql, Zone: time.UTC}}, rows, executor.Recorder{})
+	err = sendForCaller(ctx, c, target, executor.Statement{Field: "sql", Query: engine.Query{SQL: sql, Zone: time.UTC, Params: engineParams(arguments)}}, rows, executor.Recorder{})
 	if errors.Is(err, errTooManyRows) {
 		err = fault.New(fault.TooLarge, "the result passes the limit of %d rows or 32 MiB", maxSQLRows).
 			WithHint("Add a LIMIT or an aggregate. For all the rows, register the SQL as an API and export it.")

@@ -30,10 +30,15 @@ func (s *Service) rowsIn(view *catalog.View, c auth.Caller, name string) (*read.
 
 // SQL runs a query on the cached APIs that the caller may read, named by ref.
 func (s *Service) SQL(ctx context.Context, c auth.Caller, text string) (api.Result, error) {
+	return s.SQLWithParams(ctx, c, api.SQLRequest{SQL: text})
+}
+
+// SQLWithParams is SQL for a query with bound values.
+func (s *Service) SQLWithParams(ctx context.Context, c auth.Caller, r api.SQLRequest) (api.Result, error) {
 	if err := auth.Authorize(c, auth.Browse, nil); err != nil {
 		return api.Result{}, err
 	}
-	return s.queries.SQL(ctx, c, text)
+	return s.queries.SQL(ctx, c, r)
 }
 
 // Aggregate computes an aggregate that was made from what Rows gave this caller.

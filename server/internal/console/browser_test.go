@@ -62,7 +62,7 @@ func openBrowser(t *testing.T, extra ...chromedp.ExecAllocatorOption) browser {
 		defer close(drained)
 		for m, err := range messages {
 			// A form that is refused comes back with a 4xx status, which Chromium logs.
-			refused := m.Source == "network" && (strings.Contains(m.Text, "status of 422") || strings.Contains(m.Text, "status of 409"))
+			refused := m.Source == "network" && (strings.Contains(m.Text, "status of 400") || strings.Contains(m.Text, "status of 422") || strings.Contains(m.Text, "status of 409"))
 			if err == nil && !refused && (m.IsException() || m.Type == chromedp.ConsoleError) {
 				t.Errorf("the browser logged %s (%s)", m, m.URL)
 			}

@@ -110,7 +110,6 @@ func (v *visit) publishEndpoint(e *endpointEditor, def queries.Endpoint) error {
 	_, _, err := v.service.PutEndpoint(v.r.Context(), v.caller, def, e.Form.Get("etag"))
 	if fault.Is(err, fault.DefinitionChanged) {
 		e.Form.Set("etag", current.ETag)
-		return fault.From(err).WithHint("Nothing was published. Look at its page in another tab; publish again to replace it with yours.")
 	}
 	if err != nil {
 		return err
@@ -126,6 +125,8 @@ func (v *visit) renderEndpointEditor(e *endpointEditor) error {
 	if e.Path = v.r.URL.EscapedPath(); v.problem != nil {
 		e.Problem = v.explain(nil)
 		switch field := e.Problem.Details.Field; {
+		case e.Problem.Code == fault.DefinitionChanged:
+			e.Problem.offer("Nothing was published. Look at its page in another tab; publish again to replace it with yours.")
 		case e.Action == "try" && e.mark(e.Problem):
 			e.At = valuePrefix + field
 		case endpointFields(&queries.Endpoint{})[field] != nil:
