@@ -235,3 +235,27 @@ func TestAnEstimateFromTheBackfillAloneSaysSo(t *testing.T) {
 		t.Errorf("after a refresh: %s", reason)
 	}
 }
+
+func TestTheAdviceLeavesARareOldChangeToAnAudit(t *testing.T) {
+	w := watch(period.Day, "UTC", 2)
+	w.read(Repaired, 60, 0, map[int]int64{53: 1})
+	if a := w.expect(t, 1, "2d"); a.RareChanges != 1 || len(a.Warnings) > 0 || !strings.Contains(a.Reason, "audit") {
+		t.Errorf("%+v", a)
+	}
+	w.refresh(10, map[int]int64{1: 5})
+	w.expect(t, 1, "1d")
+	for range 4 {
+		w.refresh(1, nil)
+		w.read(Repaired, 60, 0, map[int]int64{50: 1})
+	}
+	w.expect(t, 1, "53d") // they are rare no longer
+}
+
+func TestAChangeWithinTheMarginIsNotLate(t *testing.T) {
+	w := watch(period.Day, "UTC", 1)
+	r, _ := watch(period.Day, "UTC", 1).read(Refreshed, 8, 1, map[int]int64{7: 3})
+	r.Margin = period.Day.Periods(7)
+	if e, found := w.Observe(r); found.Missed > 0 || e.Days[0].Late[0].Most != 0 {
+		t.Errorf("%+v, %+v", found, e.Days)
+	}
+}

@@ -73,7 +73,7 @@ func (s *Spec) newSQL(field string, t *templates.Template, incremental bool) (*S
 	q.Traits = s.traitsOf(texts[0], texts[1])
 	if !q.Windowed {
 		later, _ := q.Render(period.Range{Start: s.Grain.Floor(asOf), End: s.Grain.Next(asOf)}, asOf.AddDate(1, 1, 1))
-		q.Traits.ReadsClock = later != q.sample || sqltext.Tokenize(q.sample).Has("current_date current_timestamp localtimestamp now today")
+		q.Traits.ReadsClock = later != q.sample || sqltext.ReadsClock(q.sample)
 		return q, nil
 	}
 	longer, err := q.Render(period.Range{Start: s.Grain.Floor(asOf), End: s.Grain.Next(asOf.AddDate(1, 7, 4).Add(5 * time.Hour))}, asOf)

@@ -100,7 +100,7 @@ func (p Plan) Wider(piece period.Range, c Checks, s Suspicion) (window period.Ra
 	week := period.Day.Periods(7)
 	anchored := !p.ReportDrift && piece.Covers(p.Window) && c.Anchor != nil
 	reach := grain.Periods((p.length(p.Seen(piece)) + 1) / 2)
-	if spans && s.Urgency == Mandatory {
+	if spans && (s.Urgency == Mandatory || s.has(FirstNull, ValueLost)) {
 		reach = longer(week, grain.Periods(p.length(p.Seen(piece))))
 	}
 	if p.ReportDrift {
@@ -113,9 +113,9 @@ func (p Plan) Wider(piece period.Range, c Checks, s Suspicion) (window period.Ra
 	// What a cut does to a row, it does by taking inputs away.
 	lostInputs := s.has(ValueLost, RowDeleted) || p.spec.Margin.IsZero() && s.has(NumberFell, RowOverwrote)
 	switch {
-	case c.wholeIsCheap(s):
+	case c.wholeIsCheap(s), s.Urgency == Mandatory && p.unbounded():
 		window = period.Range{}
-	case spans && s.Urgency == Mandatory && (!s.Dated || !anchored && lostInputs):
+	case spans && !s.Dated && (s.Urgency == Mandatory || lostInputs), spans && s.Urgency == Mandatory && !anchored && lostInputs:
 		window = period.Range{} // nothing tells how far away those inputs are
 	}
 	window = p.Limit(piece, window)
@@ -127,16 +127,24 @@ func (p Plan) Wider(piece period.Range, c Checks, s Suspicion) (window period.Ra
 	return window, p.PeriodsOf(Spread(outside, count))
 }
 
+// unbounded reports whether the SQL's text shows inputs of any age, and no margin says otherwise.
+func (p Plan) unbounded() bool { return p.SQL.Traits.Unbounded && p.spec.Margin.IsZero() }
+
 // wholeIsCheap reports whether all history costs little more than this run, as it does where nothing is pruned.
 func (c Checks) wholeIsCheap(s Suspicion) bool {
 	const cheap = 2
 	return c.WholeCU > 0 && c.WholeCU*float64(s.Periods) <= cheap*s.FetchCU*float64(c.WholePeriods)
 }
 
-// Limit cuts a wider window down to the coverage, and to one batch on each side of its piece.
+// Limit cuts a wider window down to the coverage, and to one batch on each side
+// of its piece. SQL that is almost sure to be refused gets at least a month.
 func (p Plan) Limit(piece, window period.Range) period.Range {
 	if batch := p.spec.Batch; batch != nil {
-		window = window.Intersect(p.widen(piece, *batch))
+		reach := *batch
+		if p.unbounded() {
+			reach = longer(reach, period.Day.Periods(31))
+		}
+		window = window.Intersect(p.widen(piece, reach))
 	}
 	return window.Intersect(p.Covered()).Span(piece).In(p.spec.Zone)
 }

@@ -160,6 +160,8 @@ func (r *run) checkCost(urgency plan.Urgency) float64 {
 	switch {
 	case urgency == plan.NoCheck:
 		return 0
+	case r.shape.dates == nil && r.Plan.SQL.Traits.SpansPeriods:
+		return 0 // these checks read all history, and a budget would end them just where they are needed
 	case r.fetchCU == 0:
 		return typical
 	}

@@ -189,6 +189,8 @@ func (a *apiView) runProblem(run *api.Run) *problem {
 	case fault.SchemaMismatch:
 		p.offer("Nothing was changed. Edit the SQL so that it returns the old columns, or accept the new ones.", edit)
 		p.offer("", a.acceptColumns(len(details.Extra) > 0 && len(details.Missing)+len(details.Retyped) == 0)...)
+	case fault.WindowDependent:
+		p.offer("", edit) // to run it again would fail in the same way
 	case fault.OverBudget:
 		p.offer("Nothing was published. Raise budget_cu, or make the SQL read less. The edit form can compare the costs.", edit)
 	case fault.StorageError:
