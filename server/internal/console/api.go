@@ -3,6 +3,7 @@ package console
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -78,6 +79,16 @@ func (a *apiView) Failure() *problem {
 	return a.runProblem(a.LastRun)
 }
 
+func (a *apiView) failedWith(code fault.Code) bool {
+	failure := a.Failure()
+	return failure != nil && failure.Code == code
+}
+
+// OtherWarnings leaves out the warning that the last run's error repeats.
+func (a *apiView) OtherWarnings() []fault.Warning {
+	return slices.DeleteFunc(slices.Clone(a.Warnings), func(w fault.Warning) bool { return a.ActiveRun == nil && a.failedWith(fault.Code(w.Code)) })
+}
+
 // A concern explains one of the API's states, on every tab but the one that deals with it.
 type concern struct {
 	Tone             tone
@@ -90,6 +101,7 @@ func (a *apiView) Concerns() (concerns []concern) {
 	path := apiPath(a.Name)
 	for _, state := range a.Health {
 		explained := state.Remedy == health.Refresh && a.Failure() != nil && !a.LastRun.Kind.Audit()
+		explained = explained || (state.Remedy == health.Edit && a.failedWith(fault.WindowDependent))
 		if state.Explanation == "" || explained || a.Snapshot != "" {
 			continue
 		}

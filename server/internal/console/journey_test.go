@@ -136,6 +136,7 @@ func TestFromAnEmptyServerToATunedAPI(t *testing.T) {
 			t.Errorf("%s is wider than a phone", b.value("location.pathname"))
 		}
 	}
+	b.until(`(r => r.right <= innerWidth && r.width > r.height)(` + element("#logout button") + `.getBoundingClientRect())`)
 }
 
 func TestAnEditInTheBrowserChangesOnlyWhatWasEditedAndARunCanBeCancelled(t *testing.T) {
