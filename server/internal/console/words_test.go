@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -81,6 +82,18 @@ func TestSessionsEndWhenIdleAndAreBoundedForEachToken(t *testing.T) {
 	used := now.Add(sessionIdleTimeout)
 	if all.find(other, used) == nil || all.find(other, used.Add(time.Hour)) == nil || all.find(other, used.Add(2*sessionIdleTimeout)) != nil {
 		t.Error("a session must last for as long as it is used, and no longer")
+	}
+}
+
+func TestEveryPageParses(t *testing.T) {
+	entries, err := files.ReadDir("pages")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, entry := range entries {
+		if name := strings.TrimSuffix(entry.Name(), ".html"); name[0] != '_' && templateOf(name, time.UTC).Lookup("content") == nil {
+			t.Errorf("%s has no content", name)
+		}
 	}
 }
 
