@@ -100,6 +100,9 @@ func planMemory(c config.Config) (memoryPlan, error) {
 		p.workers = max(minWorkers, min(p.workers, int(share/p.workerBytes)))
 	}
 	p.localQueries = min(defaultPlaces, p.workers-1)
+	if excess := p.total() - memory; excess > 0 && c.ReplyMemory == 0 {
+		p.replies = max(p.replies-excess, minReplies)
+	}
 	if needed := config.Size(p.total()); needed > c.Memory {
 		return p, fault.New(fault.BadRequest, "memory is %s, but these settings need %s", &c.Memory, &needed).
 			WithHint("Raise memory, or lower chunk_cache, reply_memory, local_memory, or a source's max_queries or memory_limit.")

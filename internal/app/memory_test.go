@@ -21,6 +21,7 @@ func withMemory(memoryMiB config.Size) config.Config {
 func TestHowMemoryIsDivided(t *testing.T) {
 	for memory, want := range map[config.Size][5]int64{
 		0:    {512, 128, 384, 8, 5760},
+		736:  {32, 32, 64, 2, 736},
 		1024: {208, 64, 96, 2, 1024},
 		2048: {448, 128, 384, 2, 2048},
 		4096: {1280, 128, 384, 4, 4096},
