@@ -57,6 +57,12 @@ const (
 	stuck = `{primary_key: day, time_column: day, lookback: 1d, start: 2025-01-01, batch: 2d, backfill_sql: '
   SELECT day, n FROM days WHERE {{ window "day" }}
   {{ if gt .Start.Day 1 }} AND (SELECT count(*) FROM gate, range(steps) AS r(i) WHERE i % 7 = 0) > 0 {{ end }}'}`
+	// cumulative is window-dependent, which its backfill finds and stores.
+	cumulative = `{primary_key: day, time_column: day, lookback: 1d, backfill_sql: 'SELECT day, sum(n) OVER (ORDER BY day) AS value FROM days WHERE {{ window "day" }}'}`
+	watched    = `{primary_key: day, time_column: day, watch: true, backfill_sql: 'SELECT day, n FROM days WHERE {{ window "day" }}'}`
+	filtered   = `{primary_key: id, policy: full, snapshots: {every: load, keep: 3}, row_filter: {%s: shop},
+  backfill_sql: 'SELECT id, id %% 2 AS shop, id %% 3 AS branch, g FROM state, range(6) AS r(id)'}`
+	endpoint     = `{kind: endpoint, name: total, params: {n: {type: integer, default: 1}}, sql: 'SELECT count(*) + {{ param "n" }} AS n FROM {{ ref "filtered" }}'}`
 	sampleBackup = "tideline.backup"
 )
 
@@ -65,6 +71,32 @@ func at(day int) string { return fmt.Sprintf(`{"as_of": "2025-01-%02dT12:00:00Z"
 func (s *site) setSource(g int) {
 	s.setGeneration(g)
 	s.write("files/days.csv", "day,n", "2025-01-01,1", "2025-01-02,"+strconv.Itoa(g), "2025-01-04,4", "2025-01-06,6")
+}
+
+// writeFormat2 adds what format 1 could not hold, and gives the requests that show it.
+func writeFormat2(s *site, p *server, r *recording) (requests []string) {
+	project, err := json.Marshal(map[string]any{"project": "shop", "run": false, "definitions": []map[string]string{
+		{"name": "filtered", "definition": fmt.Sprintf(filtered, "branch")}, {"definition": endpoint},
+		{"name": "watched", "definition": watched}, {"name": "cumulative", "definition": cumulative},
+	}})
+	must(s.t, err)
+	p.Call("POST /v1/apply", string(project)).Want(http.StatusOK)
+	for _, api := range []string{"filtered", "watched", "cumulative"} {
+		p.Refresh(api, at(6))
+		requests = append(requests, "apis/"+api, "apis/"+api+"/runs", "apis/"+api+"/ledger", "apis/"+api+"/export?format=csv")
+	}
+	wantWords(s.t, string(p.Call("GET /v1/apis/cumulative", "").Body), "window_dependent")
+	p.Refresh("watched", at(6))
+
+	// The first snapshot keeps the filter that it was loaded with.
+	p.Call("PUT /v1/apis/filtered?run=false", fmt.Sprintf(filtered, "shop")).Want(http.StatusOK)
+	p.Refresh("filtered", at(7))
+	r.Tokens["customer"] = p.TokenFrom(`{"name": "customer", "role": "reader", "apis": ["filtered"], "endpoints": ["total"], "claims": {"shop": 1}}`).Token
+
+	// Until its rebuild, this one's rows keep the access that they were loaded under.
+	p.Publish("opened", "{primary_key: id, policy: full, sensitivity: confidential, backfill_sql: SELECT 1 AS id}")
+	p.Call("PUT /v1/apis/opened?rebuild=true&run=false", "{primary_key: id, policy: full, access: public, backfill_sql: SELECT 2 AS id}").Want(http.StatusOK)
+	return append(requests, "apis/opened", "endpoints/total")
 }
 
 // writeSample fills a site with every kind of record.
@@ -110,6 +142,7 @@ func writeSample(s *site) {
 	p.Refresh("tuned", `{"kind": "verify", "as_of": "2025-01-08T12:00:00Z"}`)
 	p.Call("PUT /v1/apis/types", everyType+"\ndescription: A second revision.").Want(http.StatusOK)
 
+	newer := writeFormat2(s, p, &r)
 	requests := []string{"tokens", "audit", "apis/types/export?format=csv&snapshot=all", "apis/types/export?format=csv&order=flag&select=id,value",
 		"apis/types/export?format=csv&day=eq.2025-01-03&select=id", "apis/types/rows/52",
 		"apis/types/rows?limit=2&cursor=" + p.Call("GET /v1/apis/types/rows?limit=2", "").Field("meta.next")}
@@ -119,7 +152,7 @@ func writeSample(s *site) {
 			requests = append(requests, "apis/"+api+part)
 		}
 	}
-	for _, path := range append(requests, "apis/tuned/lookback") {
+	for _, path := range append(append(requests, newer...), "apis/tuned/lookback") {
 		r.Replies["GET /v1/"+path] = string(p.Call("GET /v1/"+path, "").Want(http.StatusOK).Body)
 	}
 

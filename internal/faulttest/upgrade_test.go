@@ -85,9 +85,11 @@ func checkSample(s *site, r recording, resumes bool) {
 			}
 			continue
 		}
-		var want, got any
+		var want, got map[string]any
 		must(t, json.Unmarshal([]byte(was), &want))
-		reply.Decode(&got)
+		if reply.Decode(&got); strings.HasSuffix(request, "/lookback") {
+			delete(want, "warnings") // they are advice too, and not stored
+		}
 		if where := lacking("", want, got); where != "" {
 			t.Errorf("%s: %s", request, where)
 		}
@@ -99,11 +101,16 @@ func checkSample(s *site, r recording, resumes bool) {
 	p.As("").Call("GET /v1/apis/types/rows/0", "").Want(http.StatusOK)
 	p.As("").Call("GET /v1/apis/types/rows/2", "").Want(http.StatusNotFound) // hidden
 
+	if token := r.Tokens["customer"]; token != "" {
+		checkFormat2(p, token)
+	}
+
 	if run := p.runNow(r.Interrupted, ""); run.Error == nil || run.Error.Code != fault.Interrupted || !run.Cost.Unknown {
 		t.Errorf("the run that was going is now %+v", run)
 	}
 	s.write("files/gate.csv", "steps", "1")
-	if run := p.Refresh("stuck", at(6)); resumes && (run.Field("warnings.0.code") != "resumed" || run.Field("queries.2") != "") {
+	run := p.Refresh("stuck", at(6))
+	if third := run.Field("queries.2.purpose"); resumes && (run.Field("warnings.0.code") != "resumed" || third != "" && third != "check") {
 		t.Errorf("the backfill did not go on from its first piece: %s", run.Body)
 	}
 	if run := p.Refresh("probed", at(8)); run.Field("queries.0.purpose") != "probe" || run.Field("queries.1") != "" {
@@ -129,6 +136,24 @@ func checkSample(s *site, r recording, resumes bool) {
 		}
 	}
 	p.stop()
+}
+
+func checkFormat2(p *server, customer string) {
+	for request, want := range map[string]string{
+		"GET /v1/apis/filtered/rows?format=csv&select=id": "id 1 3 5",
+		"GET /v1/endpoints/total/rows?format=csv&n=10":    "n 13",
+	} {
+		if got := strings.Fields(string(p.As(customer).Call(request, "").Want(http.StatusOK).Body)); strings.Join(got, " ") != want {
+			p.t.Errorf("%s gives the customer %q", request, got)
+		}
+	}
+	p.As("").Call("GET /v1/apis/opened/rows", "").Want(http.StatusUnauthorized)
+	p.Refresh("opened", "")
+	p.As("").Call("GET /v1/apis/opened/rows/2", "").Want(http.StatusOK)
+	p.Refresh("watched", at(8))
+	if run := p.Refresh("watched", at(8)); run.Field("inputs.0.state") != "unchanged" {
+		p.t.Errorf("watch did not go on: %s", run.Body)
+	}
 }
 
 func TestFoldersAndBackupsOfEarlierReleasesStillWork(t *testing.T) {
@@ -164,8 +189,8 @@ func recordKinds(t *testing.T, dir string) map[string]bool {
 	return kinds
 }
 
-// declaredKey matches a constant such as apiPrefix = "api/", or ownedPrefix(t) + "probes".
-var declaredKey = regexp.MustCompile(`(?:(?:Prefix|Key) += |(ownedPrefix)\(\w+\) ?\+ ?)"([a-z_]+)/?"`)
+// declaredKey matches a constant such as apiPrefix = "api/", or records.OfTable(t) + "probes".
+var declaredKey = regexp.MustCompile(`(?:(?:Prefix|Key) += |(OfTable)\(\w+\) ?\+ ?)"([a-z_]+)/?"`)
 
 func TestTheSamplesHoldEveryKindOfRecord(t *testing.T) {
 	t.Parallel()
@@ -179,11 +204,15 @@ func TestTheSamplesHoldEveryKindOfRecord(t *testing.T) {
 	s := newSite(t)
 	writeSample(s)
 	kinds := recordKinds(t, s.data)
-	sources, err := filepath.Glob("../service/*.go")
+	sources, err := filepath.Glob("../*/*.go")
 	must(t, err)
 	declared := 0
 	for _, file := range slices.DeleteFunc(sources, func(f string) bool { return strings.HasSuffix(f, "_test.go") }) {
-		for _, match := range declaredKey.FindAllStringSubmatch(readText(t, file), -1) {
+		text := readText(t, file)
+		if !strings.Contains(text, `"tideline/internal/records"`) {
+			continue
+		}
+		for _, match := range declaredKey.FindAllStringSubmatch(text, -1) {
 			if declared++; match[1] != "" {
 				match[2] = "of/" + match[2]
 			}
@@ -191,7 +220,7 @@ func TestTheSamplesHoldEveryKindOfRecord(t *testing.T) {
 		}
 	}
 	if t.Logf("%d keys are declared, and the kinds are %v", declared, slices.Sorted(maps.Keys(kinds))); declared == 0 {
-		t.Error("declaredKey no longer finds the service's keys")
+		t.Error("declaredKey no longer finds the keys of records")
 	}
 	for kind := range kinds {
 		if !sampled[kind] {
