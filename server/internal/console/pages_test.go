@@ -107,6 +107,8 @@ func editors(ok int) verdicts { return verdicts{login, 403, 403, ok, ok, ok} }
 func owners(ok int) verdicts  { return verdicts{login, 403, 403, 403, ok, ok} }
 func admins(ok int) verdicts  { return verdicts{login, 403, 403, 403, 403, ok} }
 
+const tryEndpoint = `action=try&sql=SELECT+day+FROM+{{ref+"t"}}`
+
 var rights = map[string]struct {
 	form string
 	want verdicts
@@ -133,6 +135,15 @@ var rights = map[string]struct {
 	"GET /console/apis/:name/edit":     {"", owners(200)},
 	"GET /console/tokens":              {"", admins(200)},
 	"POST /console/tokens":             {"name=made&role=reader", admins(303)},
+
+	// Neither reader is granted the endpoint.
+	"GET /console/endpoints":                 {"", verdicts{login, 200, 200, 200, 200, 200}},
+	"GET /console/endpoints/:endpoint":       {"", editors(200)},
+	"GET /console/endpoints/:endpoint/edit":  {"", owners(200)},
+	"GET /console/new-endpoint":              {"", editors(200)},
+	"POST /console/endpoints/:endpoint":      {"action=delete", owners(303)},
+	"POST /console/endpoints/:endpoint/edit": {tryEndpoint, verdicts{401, 403, 403, 200, 200, 200}},
+	"POST /console/new-endpoint":             {tryEndpoint, verdicts{401, 403, 403, 200, 200, 200}},
 
 	"POST /console/apis/:name/lookback": {"lookback=4d", owners(303)},
 	"POST /console/apis/:name/runs":     {"action=pause", owners(303)},
@@ -164,8 +175,11 @@ func TestEachRoleGetsWhatTheServiceAllowsIt(t *testing.T) {
 				name = fmt.Sprint("spare", spares)
 				owner.Call("PUT /v1/apis/"+name+"?run=false", daily).Want(http.StatusCreated)
 			}
+			if strings.Contains(route, ":endpoint") { // again each time, since one route deletes it
+				owner.Call("PUT /v1/endpoints/e", `sql: SELECT day FROM {{ ref "t" }}`)
+			}
 			etag := admin.do("GET /console/apis/"+name+"/edit", "").field(t, "etag")
-			fill := strings.NewReplacer(":name", name, ":etag", etag, ":id", run, ":file", "console.js").Replace
+			fill := strings.NewReplacer(":name", name, ":etag", etag, ":endpoint", "e", ":id", run, ":file", "console.js").Replace
 			got := signIn(t, s, token).do(fill(route), fill(test.form))
 			if strings.HasPrefix(got.header.Get("Location"), "/login") {
 				got.status = login
