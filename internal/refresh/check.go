@@ -45,11 +45,7 @@ func (r *run) try(ctx context.Context, t *trial) (err error) {
 	found, err := r.mismatches(ctx, t.narrowRows, t.wideRows, t.narrow)
 	// Both queries must repeat themselves before the SQL is blamed. The narrow one
 	// goes twice in a row, which a source that flips between two states cannot match.
-	repeats := 3
-	if t.sql.Traits.Random {
-		repeats *= 4
-	}
-	for i := 0; i < repeats && len(found) > 0 && err == nil; i++ {
+	for i := 0; i < t.repeats() && len(found) > 0 && err == nil; i++ {
 		found, err = r.repeat(ctx, t, i%3 == 2, found)
 	}
 	if err != nil || len(found) == 0 {
@@ -58,6 +54,14 @@ func (r *run) try(ctx context.Context, t *trial) (err error) {
 	r.Result.Checks.Finding = r.explain(ctx, t, found)
 	r.Result.Checks.Anchor = new(t.wide.Start.UTC())
 	return r.Result.Checks.Finding
+}
+
+// repeats is how many more queries must agree. Where something is known to vary, a few may agree by chance.
+func (t *trial) repeats() int {
+	if t.sql.Traits.Random || len(t.noise.ended)+len(t.noise.open) > 0 {
+		return 12
+	}
+	return 3
 }
 
 // repeat sends one of a trial's queries again, and gives the mismatches that still stand.
