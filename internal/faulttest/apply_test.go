@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"runtime"
 	"testing"
 	"time"
 
@@ -66,6 +67,7 @@ func TestAKillDuringAnApplyLeavesAllOldDefinitionsOrAllNew(t *testing.T) {
 			time.Sleep(time.Duration(random.Float64() * float64(duration)))
 		} else { // at the first sign of any change, where separate commits would be cut short
 			for len(answered) == 0 && p.projectGeneration() == generation {
+				runtime.Gosched()
 			}
 		}
 		p.kill()

@@ -26,7 +26,8 @@ func TestTheResultCacheKeepsTheRecentlyUsedWithinItsSize(t *testing.T) {
 			t.Fatalf("after %d results, the cache holds %d bytes or has lost the busy one", i, c.bytes)
 		}
 	}
-	if !computed("large", 9000) || !computed("large", 9000) || computed("99", 1000) || !computed("0", 1000) || len(c.entries) != c.recent.Len() {
+	computed("large", 9000)
+	if !computed("large", 9000) || computed("99", 1000) || !computed("0", 1000) || len(c.entries) != c.recent.Len() {
 		t.Error("the cache kept a large or an old result, or lost a recent one")
 	}
 }

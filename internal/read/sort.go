@@ -64,7 +64,7 @@ func (s *scan) sortOnDisk() error {
 	if err != nil {
 		return err
 	}
-	defer spool.Close() //nolint:errcheck // the file has no name, and nothing in it is needed
+	defer spool.Close() // the file has no name, and nothing in it is needed
 	s.top, s.spool = nil, spool
 	err = s.walkRanges()
 	if s.spool = nil; err != nil {

@@ -334,7 +334,8 @@ func TestAQueryThatGivesUpDoesNotStopTheCopy(t *testing.T) {
 	s := c.publish()
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() {
-		for ; len(c.files()) == 0 && ctx.Err() == nil; time.Sleep(time.Millisecond) {
+		for len(c.files()) == 0 && ctx.Err() == nil {
+			time.Sleep(time.Millisecond)
 		}
 		cancel()
 	}()

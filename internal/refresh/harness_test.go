@@ -121,7 +121,9 @@ func (h *harness) run(command string) (*Result, error) {
 	h.job.Plan, err = plan.Make(h.spec, h.covers, request)
 	h.must(err)
 	result, err := Run(h.t.Context(), h.job)
-	defer result.Close()
+	if err == nil {
+		defer result.Close()
+	}
 	if err == nil || result.Checks.Finding != nil {
 		h.job.Checks = result.Checks
 	}

@@ -110,8 +110,8 @@ func (s *Shape) excused(narrow, wide *keyRows) bool {
 	case wide.count == 0 && wide.later:
 		return true // the key's latest state lies beyond the region
 	}
-	comparable := s.updated != absent && len(wide.row()) > 0 && (s.Axis == nil || wide.count == 0)
-	return comparable && s.newer(wide.row(), narrow.inside) > 0
+	ordered := s.updated != absent && len(wide.row()) > 0 && (s.Axis == nil || wide.count == 0)
+	return ordered && s.newer(wide.row(), narrow.inside) > 0
 }
 
 // mismatch is a key for which a narrow and a wide window gave other rows.

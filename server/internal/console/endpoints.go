@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"tideline/internal/api"
+	"tideline/internal/auth"
 	"tideline/internal/fault"
 	"tideline/internal/read"
 	"tideline/queries"
@@ -141,7 +142,7 @@ func (v *visit) endpoint() error {
 }
 
 func (v *visit) owns(e api.Endpoint) bool {
-	return v.caller.Role == api.Admin || edits(v.caller) && v.caller.Name == e.Owner
+	return auth.Allowed(v.caller, auth.Operate, &auth.Resource{Owner: e.Owner})
 }
 
 func (v *visit) call(name string, t *trial) error {

@@ -82,7 +82,7 @@ func templateOf(name string, zone *time.Location) *template.Template {
 		t = template.Must(template.New("_layout.html").Funcs(functions(zone)).ParseFS(files, "pages/_*.html", "pages/"+name+".html"))
 		parsed.Store(key, t)
 	}
-	return t.(*template.Template) //nolint:errcheck // nothing else is stored
+	return t.(*template.Template) // nothing else is stored
 }
 
 // page is what a template is given.
