@@ -184,6 +184,7 @@ func TestRenderPrintsWhatARunSends(t *testing.T) {
 				t.Fatal(err)
 			}
 			printed := slices.DeleteFunc(rendered.Data, func(st statement) bool { return string(st.Run) != string(run.Kind) })
+			run.Queries = slices.DeleteFunc(run.Queries, func(q api.Query) bool { return q.Purpose == api.Check }) // they follow from the rows
 			if name == "probed" && run.Kind == "incremental" { // the probe's result narrows the fetch
 				printed, run.Queries = printed[:1], run.Queries[:1]
 			}

@@ -93,7 +93,12 @@ func playAndAudit(t *testing.T, o Options, days int) {
 	defer a.Close()
 	fees, err := a.Service.Cost(admin, "daily_fees", api.Dates{})
 	must(t, err)
-	if *fees.LastIncrementalCU > 0.2**fees.BackfillCU || !strings.Contains(out.String(), display.Units(fees.LastIncrementalCU)) {
+	latest, _, err := a.Service.ListRuns(admin, "daily_fees", api.Page{Limit: 1})
+	must(t, err)
+	if days >= week && latest[0].CheckCU > 0 {
+		t.Errorf("after a week, a refresh of daily_fees still spends %v CU on a check", latest[0].CheckCU)
+	}
+	if *fees.LastIncrementalCU-latest[0].CheckCU > 0.2**fees.BackfillCU || !strings.Contains(out.String(), display.Units(fees.LastIncrementalCU)) {
 		t.Errorf("daily_fees refreshes for %v CU after a backfill of %v: want 80%% less, and that printed", *fees.LastIncrementalCU, *fees.BackfillCU)
 	}
 	snapshots, err := a.Service.Snapshots(admin, "subscriptions")
@@ -186,7 +191,7 @@ func TestThePrintedCurlAndTokenWorkAndTheTemporaryFolderGoes(t *testing.T) {
 	for _, c := range []struct {
 		url, token string
 		want       int
-	}{{found[1], "", 3}, {found[2] + "/v1/apis", found[3], 7}} {
+	}{{found[1], "", 3}, {found[2] + "/v1/apis", found[3], 8}} {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url, nil)
 		must(t, err)
 		if c.token != "" {

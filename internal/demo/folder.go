@@ -85,9 +85,9 @@ func holdsOnlyExamples(s *service.Service, data string) error {
 		return err
 	}
 	apis, err := s.List(admin, api.Filter{})
-	for _, api := range apis {
-		if !slices.ContainsFunc(ours, func(e *example) bool { return e.spec.Name == api.Name }) {
-			return fault.New(fault.BadRequest, "%s holds the API %s, which a new demo would erase", data, api.Name).
+	for _, a := range apis {
+		if a.Name != watched && !slices.ContainsFunc(ours, func(e *example) bool { return e.spec.Name == a.Name }) {
+			return fault.New(fault.BadRequest, "%s holds the API %s, which a new demo would erase", data, a.Name).
 				WithHint("Nothing was changed. Give --data another folder, or use this one with: tideline serve --data %s", data)
 		}
 	}

@@ -17,7 +17,7 @@ import (
 // The columns have fixed widths, since a row is printed before the next is known.
 const (
 	width     = 100
-	runRow    = "  %-6s  %-11s  %-25s  %7s %7s %7s %7s  %8s  %6s"
+	runRow    = "  %-6s  %-11s  %-25s  %7s %7s %7s %7s  %8s%1s %6s"
 	totalsRow = "  %-16s %9s %9s %7s   %12s %9s %7s"
 )
 
@@ -31,7 +31,7 @@ func (p page) line(format string, args ...any) {
 func (p page) heading(title string) { p.line("\n%s", title) }
 
 func (p page) runsHeader() {
-	p.line("\n"+runRow, "as of", "run", "window", "rows", "new", "updated", "deleted", "CU", "saving")
+	p.line("\n"+runRow, "as of", "run", "window", "rows", "new", "updated", "deleted", "CU", "", "saving")
 }
 
 // apiHeading says how an API refreshes.
@@ -74,9 +74,12 @@ func (p page) fullRuns(runs []outcome) {
 }
 
 func (p page) row(asOf, kind string, run api.Run, saving string) {
-	rows := run.Rows
+	rows, checked := run.Rows, ""
+	if run.CheckCU > 0 {
+		checked = "*"
+	}
 	p.line(runRow, asOf, kind, window(run),
-		display.Count(rows.Read), display.Count(rows.Inserted), display.Count(rows.Updated), display.Count(rows.Deleted), display.Units(run.Cost.Figure()), saving)
+		display.Count(rows.Read), display.Count(rows.Inserted), display.Count(rows.Updated), display.Count(rows.Deleted), display.Units(run.Cost.Figure()), checked, saving)
 	for _, w := range run.Warnings {
 		const indent = "    "
 		p.line(indent+"%s", strings.ReplaceAll(text.WrapSoft(w.Code+": "+w.Message, width-len(indent)), "\n", "\n"+indent))
@@ -90,7 +93,7 @@ func (p page) auditStep(run api.Run, result string) {
 }
 
 func (p page) totalsHeader() {
-	p.heading("Totals in CU, against full refreshes. Spent counts every query: backfills, probes and audits too")
+	p.heading("Totals in CU, against full refreshes. Spent counts every query: backfills, checks and audits too")
 	p.line("  %-16s %27s   %30s", "", "------- one refresh -------", "------ the whole replay ------")
 	p.line(totalsRow, "", "if full", "latest", "saving", "if all full", "spent", "saving")
 }
