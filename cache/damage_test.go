@@ -65,6 +65,9 @@ func put(t *testing.T, s *Store, key, value string) {
 }
 
 func TestLostCommitsAreRefusedUntouchedAndCanBeSalvaged(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	dir, rows := t.TempDir(), filled(0, 500, 0)
 	s := openStore(t, dir, Options{})
 	put(t, s, "first", "in the first table")

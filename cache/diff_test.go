@@ -20,6 +20,9 @@ func (m model) visible() map[string][]byte {
 }
 
 func TestADiffTurnsAnyVersionIntoAnyOther(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	r, s := rand.New(rand.NewPCG(1, 2)), openStore(t, t.TempDir(), Options{})
 	id, err := s.NewTable()
 	check(t, err)

@@ -31,6 +31,9 @@ func refreshForEver(t *testing.T, dir string) {
 }
 
 func TestAKillLosesNoPublishedVersion(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	if dir := os.Getenv(victimFolder); dir != "" {
 		refreshForEver(t, dir)
 	}

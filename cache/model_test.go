@@ -156,6 +156,9 @@ func (m model) probe(t *testing.T, r *rand.Rand, v *Version) {
 }
 
 func TestVersionsAgreeWithAPlainMap(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	both := Layout{Columns: columns, Key: []int{0}, Indexes: []Index{{Columns: []int{1, 0}, Covering: true}, {Columns: []int{1}}}}
 	for seed, limit := range []int64{64 << 20, 16 << 20} {
 		r, dir, o := rand.New(rand.NewPCG(uint64(seed), 1)), t.TempDir(), Options{ChunkCacheBytes: limit}

@@ -161,6 +161,9 @@ func TestAServerThatIsDownOrNotTidelineGetsItsRemedy(t *testing.T) {
 }
 
 func TestRenderPrintsWhatARunSends(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	t.Parallel()
 	server := apptest.Start(t)
 	server.WriteFile("t.csv", "day,n", "2026-01-02,1")

@@ -94,6 +94,9 @@ func TestTheExamplesOfReadingRun(t *testing.T) {
 }
 
 func TestTheExampleProjectGoesThroughItsPipeline(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	t.Parallel()
 	dir := t.TempDir()
 	if err := os.CopyFS(dir, os.DirFS("../../examples/shop")); err != nil {

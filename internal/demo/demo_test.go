@@ -137,6 +137,9 @@ func playAndAudit(t *testing.T, o Options, days int) {
 }
 
 func TestOnDuckDBTheWeekSavesAndLeavesEveryCacheEqualToItsSource(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	needDuckDB(t)
 	home := folder{path: t.TempDir()}
 	playAndAudit(t, Options{Folder: home.path}, week)
@@ -152,6 +155,9 @@ func TestOnDuckDBTheWeekSavesAndLeavesEveryCacheEqualToItsSource(t *testing.T) {
 
 // On the first of a month, retention drops the oldest one and the newest has no rows yet.
 func TestAReplayAcrossALeapDayAndAMonthsEndIsAsSound(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	needDuckDB(t)
 	o := brief(Options{now: time.Date(2024, time.March, 2, 0, 0, 0, 0, time.UTC)})
 	o.days = 3
@@ -166,6 +172,9 @@ func TestOnTrinoADaySavesAndLeavesEveryCacheEqualToItsSource(t *testing.T) {
 }
 
 func TestThePrintedCurlAndTokenWorkAndTheTemporaryFolderGoes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	needDuckDB(t)
 	temp := t.TempDir()
 	t.Setenv("TMPDIR", temp)
@@ -214,6 +223,9 @@ func TestThePrintedCurlAndTokenWorkAndTheTemporaryFolderGoes(t *testing.T) {
 }
 
 func TestAFolderIsUsedAgainUnlessItIsInUseOrHoldsAUsersAPI(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	needDuckDB(t)
 	o := brief(Options{Folder: t.TempDir(), Exit: true})
 	play := func() error { return Run(t.Context(), o, io.Discard, io.Discard) }

@@ -48,9 +48,6 @@ func (p *server) projectGeneration() int {
 }
 
 func TestAKillDuringAnApplyLeavesAllOldDefinitionsOrAllNew(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it restarts the server many times")
-	}
 	t.Parallel()
 	s, random := newSite(t), rand.New(rand.NewPCG(3, 4))
 	p := s.serve()

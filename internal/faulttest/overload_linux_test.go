@@ -21,9 +21,6 @@ func (p *server) dial() net.Conn {
 }
 
 func TestUnreadRepliesAreBoundedAndSmallReadsGoOn(t *testing.T) {
-	if testing.Short() {
-		t.Skip("builds many large replies")
-	}
 	t.Parallel()
 	const clients, capMiB = 200, 700
 	s := newSite(t)

@@ -9,6 +9,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -35,6 +36,10 @@ const (
 var binary = os.Getenv("TIDELINE_TEST_BINARY")
 
 func TestMain(m *testing.M) {
+	flag.Parse()
+	if testing.Short() { // every test here needs the binary, which takes long to build
+		return
+	}
 	if binary == "" {
 		dir, err := os.MkdirTemp("", "tideline-faulttest")
 		if err != nil {

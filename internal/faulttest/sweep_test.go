@@ -115,9 +115,6 @@ func fillForSweep(s *site) (*server, acknowledged) {
 }
 
 func TestDamageToAnyFileLosesNothingSilently(t *testing.T) {
-	if testing.Short() {
-		t.Skip("starts a server for each damage to each file")
-	}
 	t.Parallel()
 	for _, end := range []string{"stopped", "killed"} {
 		original := newSite(t)

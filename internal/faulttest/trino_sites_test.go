@@ -50,9 +50,6 @@ func TestANewerTrinosNumbersTextAndRowCountsAreReadRightly(t *testing.T) {
 }
 
 func TestARunOutlastsAnOutageAndItsTokenWithOneQuery(t *testing.T) {
-	if testing.Short() {
-		t.Skip("waits for 8 seconds")
-	}
 	t.Parallel()
 	s := newSite(t)
 	var outageEnds atomic.Pointer[time.Time]

@@ -222,6 +222,9 @@ func idsInJSON(t *testing.T, s *Source, query string) string {
 }
 
 func TestRandomQueriesAgreeWithDuckDBWithAndWithoutIndexes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	db, err := sql.Open("duckdb", "?threads=1")
 	if err != nil {
 		t.Fatal(err)

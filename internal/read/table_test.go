@@ -233,6 +233,9 @@ func TestARunningQueryKeepsItsVersionWhileOthersMoveOn(t *testing.T) {
 }
 
 func TestSQLFindsNoTraceOfRowsThatItMayNotSee(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	t.Parallel()
 	const mark = "zzSECRET"
 	c := newCopied(t, 1<<30)

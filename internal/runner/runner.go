@@ -57,7 +57,7 @@ func Open(config Config, workers *Workers) (*Runner, error) {
 	r.scheduler = &scheduler{catalog: config.Catalog, now: config.Now, log: config.Log, start: r.start, wake: make(chan struct{}, 1)}
 	r.queue = newQueue(config.Catalog.View, r.scheduler.nudge)
 	r.scheduler.busy = r.queue.busy
-	config.Catalog.Subscribe(r.scheduler.hear)
+	config.Catalog.Subscribe(func(catalog.Event) { r.scheduler.nudge() })
 	return r, r.recoverRuns()
 }
 

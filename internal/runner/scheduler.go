@@ -33,12 +33,6 @@ func (s *scheduler) nudge() {
 	}
 }
 
-func (s *scheduler) hear(e catalog.Event) {
-	if was, now := e.Before, e.After; now != nil && (was == nil || was.Paused != now.Paused || was.Revision != now.Revision) {
-		s.nudge()
-	}
-}
-
 func (s *scheduler) run(ctx context.Context) {
 	// Timers do not follow the wall clock when it is set or the machine sleeps.
 	const maxSleep = 30 * time.Second

@@ -66,6 +66,9 @@ func (w *world) nextDay(day int) bool {
 }
 
 func TestARefreshThatFailsAtAnyStepLeavesTheOldVersionOrTheNewOneWhole(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	t.Parallel()
 	for step := int64(1); ; step++ {
 		wire := &tripwire{trip: func() error { return errors.New("injected") }}
@@ -96,6 +99,9 @@ func TestARefreshThatFailsAtAnyStepLeavesTheOldVersionOrTheNewOneWhole(t *testin
 const killHome, killStep = "TIDELINE_TEST_KILL_HOME", "TIDELINE_TEST_KILL_STEP"
 
 func TestAChainKilledAtAnyStepComesBackAllOldOrAllNew(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	if home := os.Getenv(killHome); home != "" {
 		// This is the process that gets killed.
 		wire := &tripwire{trip: func() error { _ = syscall.Kill(os.Getpid(), syscall.SIGKILL); select {} }}
@@ -129,6 +135,9 @@ func TestAChainKilledAtAnyStepComesBackAllOldOrAllNew(t *testing.T) {
 }
 
 func TestABackupTakenDuringARefreshRestoresToAWholeVersion(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	w := onDuckDB(t)
 	w.datedChain()
 	made, err := w.CreateToken(boss, api.TokenRequest{Name: "app", Role: api.Reader})

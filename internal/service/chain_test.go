@@ -188,6 +188,9 @@ func TestAnEditorReachesOnlyWhatItMayRead(t *testing.T) {
 }
 
 func TestAdHocSQLHasLimits(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	w := onDuckDB(t, func(c *service.Config) { c.SQLTimeout, c.Local.MemoryLimit = 5*time.Second, 64<<20 })
 	w.diamond()
 	result, err := w.SQL(w.Context(), boss, `SELECT max(total) AS most FROM {{ ref "t" }}`)

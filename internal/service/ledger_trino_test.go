@@ -116,10 +116,10 @@ func TestOnTrinoTheLedgerEqualsTrinosOwnFigures(t *testing.T) {
 		t.Logf("%s failed=%v: ledger %+v, Trino %+v", e.Run, e.Failed, e.Cost, stats)
 	}
 	report, err := s.Cost(admin, "t", api.Dates{})
-	if err != nil || len(entries) != 7 || report.SpentCU != theirs || report.UnknownQueries > 0 || report.FailedCU == 0 {
+	if err != nil || len(entries) != 8 || report.CheckCU == 0 || report.SpentCU != theirs || report.UnknownQueries > 0 || report.FailedCU == 0 {
 		t.Errorf("Trino counts %v CU for %d queries; the report is %+v (%v)", theirs, len(entries), report, err)
 	}
-	if report.FullRefreshCU != 4*backfill.Cost.CU {
+	if report.FullRefreshCU != 4*(backfill.Cost.CU-backfill.CheckCU) {
 		t.Errorf("four refreshes at %v CU are not %v", backfill.Cost.CU, report.FullRefreshCU)
 	}
 

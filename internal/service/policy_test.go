@@ -154,6 +154,9 @@ func TestAProbeFetchesOnlyThePeriodsThatChanged(t *testing.T) {
 }
 
 func TestProbeValuesAreStoredOnlyWithTheirRows(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	w := onDuckDB(t)
 	w.exec(createOrders, someOrders)
 	w.put("t", probed)

@@ -21,11 +21,16 @@ func TestOnTrinoTheCacheEqualsAFullRefreshAndTheCostIsTrinosOwn(t *testing.T) {
 	w.wantCounts(incremental, api.Counts{Read: 4, Inserted: 1, Updated: 2, Unchanged: 1})
 	w.wantSource("t", salesByDay)
 	for _, run := range []api.Run{backfill, incremental} {
-		theirs := trinotest.Figures(t, run.Queries[0].EngineID)
-		same(w, "the CU of the "+string(run.Kind), run.Cost.CU, float64(theirs.Bytes+theirs.Rows))
+		byPurpose := map[api.Purpose]float64{}
+		for _, q := range run.Queries {
+			theirs := trinotest.Figures(t, q.EngineID)
+			byPurpose[q.Purpose] += float64(theirs.Bytes + theirs.Rows)
+		}
+		same(w, "the CU of the "+string(run.Kind), run.Cost.CU, byPurpose[api.Fetch]+byPurpose[api.Check])
+		same(w, "the CU of its checks", run.CheckCU, byPurpose[api.Check])
 	}
-	if incremental.Cost.CU <= 0 || incremental.Cost.CU > backfill.Cost.CU/2 {
-		t.Errorf("4 days cost %v CU and 20 cost %v", incremental.Cost.CU, backfill.Cost.CU)
+	if part, whole := incremental.Cost.CU-incremental.CheckCU, backfill.Cost.CU-backfill.CheckCU; part <= 0 || part > whole/2 {
+		t.Errorf("4 days cost %v CU and 20 cost %v", part, whole)
 	}
 }
 

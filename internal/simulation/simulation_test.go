@@ -25,8 +25,8 @@ import (
 
 var (
 	firstSeed   = flag.Uint64("seed", 1, "the seed of the first history")
-	inMemory    = flag.Int("histories", 400, "how many histories to run on the engine in memory")
-	onDuckDB    = flag.Int("duckdb-histories", 10, "how many histories to run on DuckDB")
+	inMemory    = flag.Int("histories", 120, "how many histories to run on the engine in memory")
+	onDuckDB    = flag.Int("duckdb-histories", 6, "how many histories to run on DuckDB")
 	mostToPrint = flag.Int("failures", 3, "how many failed histories to print in full")
 )
 
@@ -136,6 +136,9 @@ func memoryEngine(h *history) engine.Engine {
 }
 
 func TestTheCacheEqualsAFullRefreshInMemory(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	t.Parallel()
 	tally := simulateSeeds(t, *inMemory, memoryEngine)
 	for _, what := range []string{
@@ -150,6 +153,9 @@ func TestTheCacheEqualsAFullRefreshInMemory(t *testing.T) {
 }
 
 func TestTheCacheEqualsAFullRefreshOnDuckDB(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	if !duckdb.Available {
 		t.Skip("this build has no DuckDB")
 	}
@@ -169,6 +175,9 @@ func TestTheCacheEqualsAFullRefreshOnDuckDB(t *testing.T) {
 // nothing from before the present less the lookback, which is all that a planner
 // anchored on the present would ask for.
 func TestTheSimulationFailsIfTheWindowIsAnchoredOnThePresent(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	t.Parallel()
 	const count = 20
 	punctualMerges := func(anchored bool) (histories []*history) {

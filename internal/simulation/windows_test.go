@@ -319,6 +319,9 @@ func playShapes(t *testing.T, histories []*shapeHistory, open func(*shapeHistory
 func ownEngine(h *shapeHistory) engine.Engine { return &h.warehouse }
 
 func TestShapesOfSQLAreRefusedOnlyIfTheyDependOnTheirWindow(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	t.Parallel()
 	const perServer = 60
 	tally, failures := map[string]int{}, 0

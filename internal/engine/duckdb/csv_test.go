@@ -16,6 +16,9 @@ import (
 )
 
 func TestACSVReadsTheSameHoweverItWasSaved(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	const clean = "id,day,name,amount\n1,2026-01-02,Zoë,1234.5\n2,2026-01-13,,-0.25\n"
 	swap := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
 	utf16 := func(order unicode.Endianness, mark unicode.BOMPolicy) string {

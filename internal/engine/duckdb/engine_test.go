@@ -246,6 +246,9 @@ func TestAResultLargerThanTheMemoryLimitStreams(t *testing.T) {
 }
 
 func TestTheSameQueryAlwaysCostsTheSame(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	dir := t.TempDir()
 	build(t, dir, "CREATE TABLE t AS SELECT i, DATE '2026-01-01' + (i // 30000)::INT AS day, hash(i) % 1000 AS k FROM range(300000) t(i)",
 		"COPY t TO 'DIR/parts' (FORMAT parquet, PARTITION_BY day, ROW_GROUP_SIZE 10000)", "COPY (FROM t LIMIT 50000) TO 'DIR/text.csv'",
@@ -273,6 +276,9 @@ func TestTheSameQueryAlwaysCostsTheSame(t *testing.T) {
 }
 
 func TestASpillIsNotCountedAsAScan(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	roomy, dir := over(t, nil)
 	build(t, dir, "COPY (SELECT i FROM range(400000) t(i)) TO 'DIR/t.parquet'")
 	tight, err := Open(Config{Path: dir, MemoryLimit: 64 << 20})

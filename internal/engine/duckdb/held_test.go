@@ -101,6 +101,9 @@ func TestAValueThatDuckDBCannotHoldIsRefused(t *testing.T) {
 }
 
 func TestHeldTablesSpillButAQueryReadsNoFile(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	temp := t.TempDir()
 	write(t, temp, map[string]string{"other.csv": "a\n1\n"})
 	e := overTables(t, Config{TempDir: temp, MemoryLimit: 64 << 20}, engine.Table{

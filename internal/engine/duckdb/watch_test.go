@@ -72,6 +72,9 @@ func salesFolders(days ...int) (folders []string) {
 const threeSales = "SELECT 1 AS shop, amount FROM range(1, 4) t(amount)"
 
 func TestAFolderIsAWatcher(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	f := newWatchedFolder(t)
 	f.add(t, threeSales, salesFolders(1, 2, 3, 4, 5, 6, 7, 8, 9)...)
 	f.write(t, "shops.csv", "shop,name\n1,North\n")
@@ -107,6 +110,9 @@ func TestAFileThatKeepsItsSizeAndTimeHasChanged(t *testing.T) {
 }
 
 func TestPartitionsAreWatchedOnBothSidesOfAJoin(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	f := newWatchedFolder(t)
 	split := func(day int) string { return fmt.Sprintf("crm/visits/region=eu/day=2026-01-%02d", day) }
 	f.add(t, threeSales, append(salesFolders(1, 2, 3), split(1), split(2), split(3))...)

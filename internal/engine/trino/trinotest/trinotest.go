@@ -44,6 +44,9 @@ func SecureDir(t testing.TB) string {
 
 func need(t testing.TB, variable, command string) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("needs Trino, which is slow")
+	}
 	value := os.Getenv(variable)
 	if value == "" && os.Getenv("CI") != "" {
 		t.Fatalf("%s is not set, and under CI no test may be left out", variable)
