@@ -28,9 +28,10 @@ func writeSales(s *apptest.Server, rows ...string) {
 }
 
 // backfillSales registers the API t and loads it at noon on 10 January.
+// It has no window checks, so that each run is one query.
 func backfillSales(s *apptest.Server, fields string) *apptest.Reply {
 	writeSales(s, "2026-01-05,1", "2026-01-06,1", "2026-01-10,1")
-	s.Call("PUT /v1/apis/t?run=false", salesByDay+fields).Want(201)
+	s.Call("PUT /v1/apis/t?run=false", salesByDay+"check_windows: false\n"+fields).Want(201)
 	return s.Refresh("t", `{"as_of": "2026-01-10T12:00:00Z"}`)
 }
 
