@@ -89,6 +89,9 @@ func TestALoadThatChangesNothingMakesNoVersion(t *testing.T) {
 }
 
 func TestThirtySnapshotsTakeUnderTwiceTheSpaceOfOne(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	const rows = 40_000
 	for name, stride := range map[string]int{"clustered": 1, "scattered": 100} {
 		s := openStore(t, t.TempDir(), Options{})
@@ -110,6 +113,9 @@ func TestThirtySnapshotsTakeUnderTwiceTheSpaceOfOne(t *testing.T) {
 }
 
 func TestTidyGivesSpaceBack(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	dir := t.TempDir()
 	s := openStore(t, dir, Options{})
 	noise, x := make([]byte, 20<<10), uint64(1)

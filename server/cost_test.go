@@ -198,6 +198,9 @@ func TestAWiderProbeSeesBeyondTheLookback(t *testing.T) {
 }
 
 func TestCompareFindsRowsThatDifferAndNoOthers(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	s := apptest.Start(t)
 	writeSales(s, "2026-01-02,1", "2026-01-08,2", "2026-01-09,-3", "2026-01-10,4", "2026-01-10,4")
 	const (

@@ -144,6 +144,9 @@ func TestTheAdviceFindsKnownLatenessAndPricesIt(t *testing.T) {
 }
 
 func TestAutoFindsADelayByItselfAndEndsWithNoWrongRows(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	const days = 25
 	s := newLateSource(t, fixedDelay, 1, 40, days)
 	s.register("t", "auto")

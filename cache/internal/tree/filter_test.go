@@ -32,6 +32,9 @@ func (s *shelf) read(id ID, use func([]byte)) (bool, error) {
 }
 
 func TestAFinderSeldomReadsALeafForAKeyThatIsNotThere(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	const entries, stride, poolBytes = 200_000, 400, 2 << 20 // each key that is asked for has a leaf of its own
 	key := func(n int) []byte { return fmt.Appendf(nil, "%08d", n) }
 	s := &shelf{chunks: map[ID][]byte{}}
