@@ -198,6 +198,9 @@ func dayOf(t time.Time) int64 { return t.Unix() / (24 * 60 * 60) }
 
 func (h *shapeHistory) judge(run api.Run, before answers) error {
 	truth := h.compute(h.facts)
+	if h.settings != "" && !h.dependent { // a late fact can lie before start, where a full refresh has no row either
+		maps.DeleteFunc(truth, func(_ int64, a answer) bool { return a.day < firstDay-h.history })
+	}
 	inWindow := func(a answer) bool { return h.untimed || run.Window.Contains(dateOf(a.day)) }
 	if run.Kind == api.Verify && run.Error == nil {
 		actual := 0
