@@ -10,24 +10,24 @@ import (
 )
 
 const (
-	maxScouts = 4
+	maxLookupWorkers = 4
 	// Fewer keys are not worth a goroutine.
 	leastScouted = 32
-	// A scout stops once it has copied this much, and leaves the rest to Get.
+	// A lookupWorker stops once it has copied this much, and leaves the rest to Get.
 	maxScoutedBytes = 1 << 20
 )
 
 // Finder looks up ascending primary keys for a merge, and evicts none of the
 // readers' leaves. One goroutine uses it at a time, while the version is pinned.
 type Finder struct {
-	direct *tree.Finder
-	scouts []scout
-	ahead  []answer // to the expected keys that have not been asked for
-	all    []answer
+	direct  *tree.Finder
+	workers []lookupWorker
+	ahead   []answer // to the expected keys that have not been asked for
+	all     []answer
 }
 
-// A scout looks up a share of the expected keys.
-type scout struct {
+// A lookupWorker looks up a share of the expected keys.
+type lookupWorker struct {
 	finder *tree.Finder
 	rows   []byte
 }
@@ -40,9 +40,9 @@ type answer struct {
 
 // Finder returns a finder of the version's rows.
 func (v *Version) Finder() *Finder {
-	f := &Finder{direct: v.trees[0].Finder(), scouts: make([]scout, min(runtime.GOMAXPROCS(0), maxScouts))}
-	for i := range f.scouts {
-		f.scouts[i].finder = v.trees[0].Finder()
+	f := &Finder{direct: v.trees[0].Finder(), workers: make([]lookupWorker, min(runtime.GOMAXPROCS(0), maxLookupWorkers))}
+	for i := range f.workers {
+		f.workers[i].finder = v.trees[0].Finder()
 	}
 	return f
 }
@@ -55,13 +55,13 @@ func (f *Finder) Expect(keys [][]byte) {
 		f.all = append(f.all, answer{key: key})
 	}
 	f.ahead = f.all
-	n := min(len(f.scouts), len(keys)/leastScouted)
+	n := min(len(f.workers), len(keys)/leastScouted)
 	for n > 1 && !pace.MayHelp(n-2) {
 		n--
 	}
 	var others sync.WaitGroup
 	for i := n - 1; i >= 0; i-- {
-		s, share := &f.scouts[i], f.all[i*len(keys)/n:(i+1)*len(keys)/n]
+		s, share := &f.workers[i], f.all[i*len(keys)/n:(i+1)*len(keys)/n]
 		if i == 0 {
 			s.answer(share)
 		} else {
@@ -71,7 +71,7 @@ func (f *Finder) Expect(keys [][]byte) {
 	others.Wait()
 }
 
-func (s *scout) answer(share []answer) {
+func (s *lookupWorker) answer(share []answer) {
 	s.rows = s.rows[:0]
 	for i := 0; i < len(share) && len(s.rows) < maxScoutedBytes; i++ {
 		row, state, err := s.finder.Find(share[i].key)

@@ -115,7 +115,7 @@ func (s *server) wrap(r route) gin.HandlerFunc {
 			caller, err = s.admit(c, r.who, began)
 		}
 		if r.who == downloader || r.who == tokenHolder || r.who == visitor {
-			s.bePatient(c)
+			s.deferWriteDeadline(c)
 			c.Set(replyMemoryKey{}, s.replies)
 		}
 		if err == nil && r.who == tokenHolder {
@@ -203,27 +203,27 @@ func (s *server) limit(c *gin.Context, caller auth.Caller, now time.Time) error 
 		WithHint("Try again in %d s. A larger limit on each page, or an export, needs fewer requests.", seconds)
 }
 
-// bePatient stops the write timeout until there is something to write.
-func (s *server) bePatient(c *gin.Context) {
+// deferWriteDeadline stops the write timeout until there is something to write.
+func (s *server) deferWriteDeadline(c *gin.Context) {
 	if s.options.WriteTimeout > 0 {
-		w := &patientWriter{c.Writer, http.NewResponseController(c.Writer), s.options.WriteTimeout}
+		w := &deadlineWriter{c.Writer, http.NewResponseController(c.Writer), s.options.WriteTimeout}
 		_ = w.control.SetWriteDeadline(time.Time{}) // a writer without deadlines has none to lift
 		c.Writer = w
 	}
 }
 
-type patientWriter struct {
+type deadlineWriter struct {
 	gin.ResponseWriter
 	control *http.ResponseController
 	timeout time.Duration
 }
 
-func (w *patientWriter) Write(p []byte) (int, error) {
+func (w *deadlineWriter) Write(p []byte) (int, error) {
 	_ = w.control.SetWriteDeadline(time.Now().Add(w.timeout)) // Write reports a broken connection
 	return w.ResponseWriter.Write(p)
 }
 
-func (w *patientWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w *deadlineWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (s *server) noRoute(c *gin.Context, _ auth.Caller) error {
 	if s.noPage(c) {

@@ -119,15 +119,15 @@ func boolParam(c *gin.Context, name string) (bool, error) {
 	return value != nil && *value, err
 }
 
-// intParam is a parameter from 1 to most.
-func intParam(c *gin.Context, name string, usual, most int) (int, error) {
+// intParam is a parameter from 1 to limit.
+func intParam(c *gin.Context, name string, fallback, limit int) (int, error) {
 	text, given := c.GetQuery(name)
 	if !given {
-		return usual, nil
+		return fallback, nil
 	}
 	n, err := strconv.Atoi(text)
-	if err != nil || n < 1 || n > most {
-		return 0, badRequest("%s is %.100q", name, text).WithHint("Give a whole number from 1 to %d.", most).WithField(name)
+	if err != nil || n < 1 || n > limit {
+		return 0, badRequest("%s is %.100q", name, text).WithHint("Give a whole number from 1 to %d.", limit).WithField(name)
 	}
 	return n, nil
 }

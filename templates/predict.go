@@ -122,7 +122,7 @@ func formatted(format string, args []any) float64 {
 	if verbs > maxArguments {
 		return math.Inf(1)
 	}
-	var largest, mostItems, star, bytes float64
+	var largest, maxItems, star, bytes float64
 	for _, arg := range args {
 		size, _ := sizeOf(arg)
 		largest = max(largest, float64(size))
@@ -132,9 +132,9 @@ func formatted(format string, args []any) float64 {
 		case v.CanUint():
 			star = max(star, float64(v.Uint()))
 		case v.Kind() == reflect.Struct || v.Kind() == reflect.Pointer:
-			mostItems = max(mostItems, 1000) // a time shows its zone's whole table to a wrong verb
+			maxItems = max(maxItems, 1000) // a time shows its zone's whole table to a wrong verb
 		case v.Kind() == reflect.Slice || v.Kind() == reflect.Map:
-			mostItems = max(mostItems, float64(size)/itemBytes)
+			maxItems = max(maxItems, float64(size)/itemBytes)
 		}
 	}
 	for _, flags := range verbFlags.FindAllString(format, -1) {
@@ -143,7 +143,7 @@ func formatted(format string, args []any) float64 {
 			n, _ := strconv.ParseFloat(written, 64)
 			width += n
 		}
-		bytes += width * (1 + mostItems)
+		bytes += width * (1 + maxItems)
 	}
 	if strings.Contains(format, "[") {
 		bytes += verbs * largest

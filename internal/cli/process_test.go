@@ -188,7 +188,7 @@ func TestRenderPrintsWhatARunSends(t *testing.T) {
 			}
 			printed := slices.DeleteFunc(rendered.Data, func(st statement) bool { return string(st.Run) != string(run.Kind) })
 			run.Queries = slices.DeleteFunc(run.Queries, func(q api.Query) bool { return q.Purpose == api.Check }) // they follow from the rows
-			if name == "probed" && run.Kind == "incremental" { // the probe's result narrows the fetch
+			if name == "probed" && run.Kind == "incremental" {                                                     // the probe's result narrows the fetch
 				printed, run.Queries = printed[:1], run.Queries[:1]
 			}
 			if len(run.Queries) > len(printed) && strings.Contains(run.Queries[len(printed)].SQL, "1 AS reached") {

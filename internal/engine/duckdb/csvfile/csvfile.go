@@ -36,9 +36,9 @@ type Layout struct {
 
 // Survey reads the whole file.
 func Survey(ctx context.Context, f File) (*Layout, error) {
-	l, err := survey(ctx, f, false)
+	l, err := readLayout(ctx, f, false)
 	if errors.Is(err, csv.ErrBareQuote) {
-		l, err = survey(ctx, f, true)
+		l, err = readLayout(ctx, f, true)
 	}
 	if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
 		return nil, refuse("line %d has a quote that is not closed, or text after a closing one", malformed.StartLine).
@@ -50,7 +50,7 @@ func Survey(ctx context.Context, f File) (*Layout, error) {
 // totals begins a last row that a report adds under its table.
 var totals = regexp.MustCompile(`(?i)^\s*(grand )?(totals?|sum)\b`)
 
-func survey(ctx context.Context, f File, lazy bool) (*Layout, error) {
+func readLayout(ctx context.Context, f File, lazy bool) (*Layout, error) {
 	l := &Layout{lazy: lazy}
 	var seen []evidence
 	var lastLine int

@@ -172,19 +172,19 @@ func isTitle(records []record) (title, sure bool) {
 			}
 		}
 	}
-	mostWords, hasValue := 0, false
+	maxWords, hasValue := 0, false
 	for _, cell := range first.cells {
 		words := strings.Fields(cell)
-		mostWords = max(mostWords, len(words))
+		maxWords = max(maxWords, len(words))
 		hasValue = hasValue || slices.ContainsFunc(words, func(word string) bool { return readingsOf(word) != 0 })
 	}
 	switch {
-	case second.afterGap, hasValue, mostWords > 2, len(first.cells) < len(second.cells), strings.ContainsAny(first.cells[0], "#:"):
+	case second.afterGap, hasValue, maxWords > 2, len(first.cells) < len(second.cells), strings.ContainsAny(first.cells[0], "#:"):
 		return true, true
 	case wordsOverValues > 1:
 		return true, true
 	}
-	return false, mostWords == 1
+	return false, maxWords == 1
 }
 
 // secondHeader reports whether the first record has only words, with some over columns of values.

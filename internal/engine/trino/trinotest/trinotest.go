@@ -21,10 +21,10 @@ import (
 const (
 	plainVariable  = "TIDELINE_TEST_TRINO"
 	secureVariable = "TIDELINE_TEST_SECURE_TRINO"
-	patience       = 3 * time.Minute
+	timeout        = 3 * time.Minute
 )
 
-var client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: patience}
+var client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: timeout}
 
 // URL returns trino://user@host:port. With no Trino it skips the test, or fails it under CI.
 func URL(t testing.TB) string {
@@ -118,7 +118,7 @@ func (s Schema) Query(t testing.TB, sql string) [][]string {
 // ended and its figures are final. Trino rounds the CPU time that it shows.
 func Figures(t testing.TB, id string) engine.Stats {
 	t.Helper()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 		var info struct {
 			FinalQueryInfo bool
 			QueryStats     struct {
