@@ -13,7 +13,7 @@ import (
 // sql gives the seconds that a query over cached rows takes, which must return that many.
 func (e *embedded) sql(text string, rows int) float64 {
 	return timed(func() {
-		if result := must(e.service.SQL(e.b.ctx, admin, text)); len(result.Data) != rows {
+		if result := must(e.service.SQL(e.b.ctx, admin, api.SQLRequest{SQL: text})); len(result.Data) != rows {
 			failf("%s gave %d rows", text, len(result.Data))
 		}
 	})

@@ -42,23 +42,23 @@ func (s *server) putAPI(c *gin.Context, caller auth.Caller) error {
 	}
 	ctx := c.Request.Context()
 	options := api.PutOptions{NoRun: run != nil && !*run, Rebuild: rebuild, Force: force, IfMatch: strings.Join(c.Request.Header.Values("If-Match"), ",")}
-	api, created, err := s.service.Put(ctx, caller, def, options)
-	if err == nil && wait && api.ActiveRun != nil {
-		warnings := api.Warnings // some are about this change, and are not kept
-		if _, err = s.service.WaitRun(ctx, caller, api.ActiveRun.ID); err == nil {
-			api, err = s.service.Get(caller, api.Name)
-			api.Warnings = warnings
+	shown, created, err := s.service.Put(ctx, caller, def, options)
+	if err == nil && wait && shown.ActiveRun != nil {
+		warnings := shown.Warnings // some are about this change, and are not kept
+		if _, err = s.service.WaitRun(ctx, caller, shown.ActiveRun.ID); err == nil {
+			shown, err = s.service.Get(caller, shown.Name)
+			shown.Warnings = warnings
 		}
 	}
 	if err != nil {
 		return err
 	}
-	c.Header("ETag", api.ETag)
+	c.Header("ETag", shown.ETag)
 	if created {
-		c.Header("Location", "/v1/apis/"+api.Name)
-		return reply(c, http.StatusCreated, api)
+		c.Header("Location", "/v1/apis/"+shown.Name)
+		return reply(c, http.StatusCreated, shown)
 	}
-	return reply(c, http.StatusOK, api)
+	return reply(c, http.StatusOK, shown)
 }
 
 func (s *server) setPaused(paused bool) handler {
@@ -95,7 +95,7 @@ func (s *server) runSQL(c *gin.Context, caller auth.Caller) error {
 	if body.SQL == "" {
 		return badRequest("the body has no sql").WithHint(`Send {"sql": "SELECT * FROM {{ ref \"name\" }}"}.`).WithField("sql")
 	}
-	result, err := s.service.SQLWithParams(c.Request.Context(), caller, body)
+	result, err := s.service.SQL(c.Request.Context(), caller, body)
 	if err != nil {
 		return err
 	}

@@ -171,7 +171,17 @@ func TestAnEndpointsRightsFollowItsRefsAndItsOwnerAtEveryRequest(t *testing.T) {
 	redefine("row_filter: {shop: shop}")
 	want("filtered", "401 403 3 7 7")
 	ann.Call("PUT /v1/endpoints/total", totalEndpoint+"access: public").Want(http.StatusUnprocessableEntity)
+	redefine("row_filter: {amount: shop}")
+	if e := app.Call("GET /v1/endpoints/total/rows", "").Want(http.StatusBadRequest).Fault(); strings.Contains(e.Error(), "sales") {
+		t.Errorf("a claim of the wrong type tells the caller of the ref: %v", e)
+	}
 	redefine("sensitivity: confidential")
+	guest := s.TokenFrom(`{"name": "guest", "role": "editor", "endpoints": ["total"]}`)
+	sql := guest.Call("GET /v1/endpoints/total", "").Want(http.StatusOK).Field("definition.sql")
+	refusal := guest.Call("POST /v1/endpoints/total/takeover", "").Want(http.StatusForbidden).Fault()
+	if strings.Contains(sql+refusal.Error(), "sales") {
+		t.Errorf("an editor who may only call the endpoint is told of its ref: %s, %v", sql, refusal)
+	}
 	want("the owner has no grant", "401 403 403 403 403")
 
 	s.Call("DELETE /v1/tokens/ann", "").Want(http.StatusNoContent)

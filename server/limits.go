@@ -12,8 +12,8 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// generation is how many buckets are made before the unused ones are forgotten.
-const generation = 1 << 15
+// maxBuckets is how many buckets are made before the unused ones are forgotten.
+const maxBuckets = 1 << 15
 
 // A limiter keeps a token bucket for each key, in bounded memory. A nil one allows everything.
 type limiter[K comparable] struct {
@@ -50,10 +50,11 @@ func (l *limiter[K]) bucket(key K) *rate.Limiter {
 	if bucket != nil {
 		return bucket
 	}
-	if bucket = l.older[key]; bucket == nil {
+	bucket = l.older[key]
+	if bucket == nil {
 		bucket = rate.NewLimiter(l.rate, l.burst)
 	}
-	if len(l.recent) >= generation {
+	if len(l.recent) >= maxBuckets {
 		l.older, l.recent = l.recent, map[K]*rate.Limiter{}
 	}
 	l.recent[key] = bucket
@@ -76,7 +77,8 @@ func clientAddress(r *http.Request, trusted []netip.Prefix) netip.Addr {
 		if !next.IsValid() {
 			break
 		}
-		if address = next; !isProxy() {
+		address = next
+		if !isProxy() {
 			break
 		}
 	}
@@ -92,8 +94,8 @@ func parseAddress(text string) netip.Addr {
 	return address.Unmap().WithZone("")
 }
 
-// subscriber is what an address is limited as: one IPv6 customer has a whole /64.
-func subscriber(address netip.Addr) netip.Addr {
+// rateLimitKey is what an address is limited as: one IPv6 customer has a whole /64.
+func rateLimitKey(address netip.Addr) netip.Addr {
 	if !address.Is6() {
 		return address
 	}

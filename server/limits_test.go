@@ -26,7 +26,7 @@ func TestManyAddressesTakeBoundedMemoryAndFreeNoBusyOne(t *testing.T) {
 	const busy = -1
 	l, now := newLimiter[int](1, 1), time.Unix(1000, 0)
 	l.take(busy, now)
-	for i := range 5 * generation {
+	for i := range 5 * maxBuckets {
 		if l.take(i, now); i%1000 != 0 {
 			continue
 		}
@@ -34,7 +34,7 @@ func TestManyAddressesTakeBoundedMemoryAndFreeNoBusyOne(t *testing.T) {
 			t.Fatalf("the busy key was forgotten after %d others", i)
 		}
 	}
-	if n := len(l.recent) + len(l.older); n > 2*generation {
+	if n := len(l.recent) + len(l.older); n > 2*maxBuckets {
 		t.Errorf("%d buckets are held", n)
 	}
 }
@@ -54,7 +54,7 @@ func TestOnlyATrustedProxyMayNameTheClient(t *testing.T) {
 		{"[2001:db8:1:2:3:4:5:6]:5", nil, "2001:db8:1:2::"},
 	} {
 		r := &http.Request{RemoteAddr: test.peer, Header: http.Header{"X-Forwarded-For": test.forwarded}}
-		if got := subscriber(clientAddress(r, trusted)).String(); got != test.want {
+		if got := rateLimitKey(clientAddress(r, trusted)).String(); got != test.want {
 			t.Errorf("%+v gave %s", test, got)
 		}
 	}

@@ -79,7 +79,8 @@ func newServer(svc *service.Service, o Options) *server {
 	for _, r := range slices.Concat(s.routes(), s.consoleRoutes()) {
 		s.mount(r)
 	}
-	s.engine.NoRoute(s.wrap(route{method: "other", path: "unknown", who: rowReader, handle: s.noRoute})) // rate limited, as a hint is work
+	// Rate-limit 404s: the "did you mean" search costs CPU.
+	s.engine.NoRoute(s.wrap(route{method: "other", path: "unknown", who: rowReader, handle: s.noRoute}))
 	s.engine.NoMethod(s.wrap(route{method: "other", path: "unknown", who: anyone, handle: s.noMethod}))
 	return s
 }
@@ -155,9 +156,6 @@ func (s *server) logRequest(c *gin.Context, caller auth.Caller, took time.Durati
 		slog.String("address", clientAddress(r, s.options.TrustedProxies).String()))
 }
 
-var errNoToken = fault.New(fault.Unauthorized, "this needs a token").
-	WithHint(`Send the header "Authorization: Bearer TOKEN". The admin token is TIDELINE_TOKEN, or else the file admin-token in the data folder.`)
-
 // admit finds who is calling and holds them to their rate. A token that is sent
 // must be good even where none is needed, so that its holder learns of its end.
 func (s *server) admit(c *gin.Context, who audience, now time.Time) (caller auth.Caller, err error) {
@@ -166,7 +164,7 @@ func (s *server) admit(c *gin.Context, who audience, now time.Time) (caller auth
 	} else if token := bearer(c.Request); token != "" {
 		caller, err = s.service.Authenticate(token)
 	} else if who == tokenHolder {
-		err = errNoToken
+		err = auth.ErrNoToken
 	}
 	if limited := s.limit(c, caller, now); limited != nil {
 		return caller, limited
@@ -192,7 +190,7 @@ func (s *server) limit(c *gin.Context, caller auth.Caller, now time.Time) error 
 		wait, ok = s.byToken.take(caller.Name, now)
 	case caller.Name == "" && s.byAddress != nil:
 		whose, perSecond = "address", s.options.PublicRate
-		wait, ok = s.byAddress.take(subscriber(clientAddress(c.Request, s.options.TrustedProxies)), now)
+		wait, ok = s.byAddress.take(rateLimitKey(clientAddress(c.Request, s.options.TrustedProxies)), now)
 	}
 	if ok {
 		return nil

@@ -46,7 +46,11 @@ func (q *Queries) Compare(ctx context.Context, spec *queries.Spec, options api.C
 		return costing.Comparison{}, err
 	}
 	c.result.Watch = new(q.watchability(ctx, c.target, spec, c.shape.Axis, c.asOf, true))
-	return c.result.Judge(c.target.Weights, ledger.RefreshesPerMonth(spec, q.Now())), nil
+	result := c.result.Judge(c.target.Weights, ledger.RefreshesPerMonth(spec, q.Now()))
+	if spec.Definition.Watch && result.Watch.Possible {
+		result.Verdict += " That is for a refresh that reads the window shown. Under watch, each reads only the periods that changed."
+	}
+	return result, nil
 }
 
 // comparer is one comparison under way.
@@ -297,7 +301,8 @@ func (p *lenientSink) Columns(columns []table.Column) error {
 }
 
 func (p *lenientSink) Row(row table.Row) error {
-	if p.rows++; p.sink == nil {
+	p.rows++
+	if p.sink == nil {
 		return nil
 	}
 	return p.keep(p.sink.Row(row))

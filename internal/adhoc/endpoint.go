@@ -209,9 +209,12 @@ func HideRefs(endpoint string, err error) error {
 		return fault.New(why.Code, "the endpoint %s needs an API that has no rows yet", endpoint).WithHint("Try again after its backfill.")
 	case why.Code == fault.StorageError:
 		return fault.New(why.Code, "the rows behind the endpoint %s cannot be read", endpoint).WithHint("Tell the server's operator.")
-	case why.Code == fault.Forbidden && strings.HasPrefix(why.Details.Field, "claims."):
+	case strings.HasPrefix(why.Details.Field, "claims."):
 		return fault.New(why.Code, "the endpoint %s shows each reader its own rows, and this token lacks a usable %s", endpoint, why.Details.Field).
-			WithField(why.Details.Field).WithHint("Use a token that has this claim.")
+			WithField(why.Details.Field).WithHint("Use a token that has this claim, with a value that fits the column that it filters.")
+	case why.Code == fault.Forbidden, why.Code == fault.NotFound:
+		return fault.New(why.Code, "the endpoint %s cannot read the rows that it needs", endpoint).
+			WithHint("The endpoint's owner sees the cause by making the same call.")
 	}
-	return err
+	return err // it is about the request or a limit
 }

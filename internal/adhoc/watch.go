@@ -71,7 +71,8 @@ func (q *Queries) watchability(ctx context.Context, target *executor.Target, spe
 		}
 		w.Tables = append(w.Tables, t)
 	}
-	if w = w.Judge(spec.Volatile()); measure && w.Possible {
+	w = w.WithVerdict(spec.Volatile())
+	if measure && w.Possible {
 		in.spent = costing.Cost{}
 		if _, err := refresh.Inspect(ctx, in.job, changes.State, true); err == nil {
 			w.IdleCU = in.spent.Figure()

@@ -55,9 +55,6 @@ type Resource struct {
 	Owner       string
 	Public      bool
 	Sensitivity queries.Sensitivity
-	// OwnerExcluded is set while the rows hold data from an API that is no longer
-	// a ref, so that the owner's right to it cannot be checked.
-	OwnerExcluded bool
 	// SensitiveParents bind the owner too: a child is no way round a parent's sensitivity.
 	SensitiveParents []*Resource
 	// Editors, if not empty, are the only editors who may use a source.
@@ -91,7 +88,7 @@ func (e *Endpoint) OwnerReadsRefs() bool {
 
 // ErrNoToken is the refusal of a caller without a token. It is the same for an API that does not exist.
 var ErrNoToken = fault.New(fault.Unauthorized, "this needs a token").
-	WithHint("Send the header Authorization: Bearer TOKEN.")
+	WithHint(`Send the header "Authorization: Bearer TOKEN". The admin token is TIDELINE_TOKEN, or else the file admin-token in the data folder.`)
 
 // Authorize gives nil if the caller may do the action on the resource, and else the refusal.
 func Authorize(c Caller, action Action, r *Resource) error {
@@ -179,6 +176,23 @@ func decide(c Caller, action Action, r *Resource) verdict {
 	return allowed
 }
 
+// GrantsNeeded names the APIs that an editor must be granted to read sensitive
+// parents: the nearest, along each line of ancestors, that it does not own.
+func GrantsNeeded(editor string, parents []*Resource) (names []string) {
+	seen := map[*Resource]bool{}
+	for queue := slices.Clone(parents); len(queue) > 0; queue = queue[1:] {
+		switch r := queue[0]; {
+		case seen[r]:
+		case r.Owner == editor:
+			queue = append(queue, r.SensitiveParents...)
+		case !slices.Contains(names, r.Name):
+			names = append(names, r.Name)
+		}
+		seen[queue[0]] = true
+	}
+	return names
+}
+
 // mayRead visits each ancestor once, however many paths lead to it.
 func mayRead(c Caller, r *Resource, seen map[*Resource]bool) bool {
 	switch {
@@ -190,7 +204,7 @@ func mayRead(c Caller, r *Resource, seen map[*Resource]bool) bool {
 		return false
 	case r.Sensitivity == queries.General:
 		return true
-	case r.Owner != c.Name || r.OwnerExcluded:
+	case r.Owner != c.Name:
 		return false
 	}
 	for _, parent := range r.SensitiveParents {

@@ -28,7 +28,8 @@ func TestEachCallerHasExactlyItsRights(t *testing.T) {
 	secret := &auth.Resource{Name: "t", Owner: "owner", Sensitivity: queries.Restricted}
 	onOthers := &auth.Resource{Name: "t", Owner: "owner", Sensitivity: queries.Restricted,
 		SensitiveParents: []*auth.Resource{{Name: "p", Owner: "editor", Sensitivity: queries.Restricted}}}
-	orphan := &auth.Resource{Name: "t", Owner: "owner", Sensitivity: queries.Restricted, OwnerExcluded: true}
+	orphan := &auth.Resource{Name: "t", Owner: "owner", Sensitivity: queries.Restricted,
+		SensitiveParents: []*auth.Resource{{Name: "dropped", Sensitivity: queries.Restricted}}}
 	for name, c := range map[string]struct {
 		action   auth.Action
 		resource *auth.Resource
@@ -85,7 +86,10 @@ func TestLayersOfSensitiveParentsAreEachVisitedOnce(t *testing.T) {
 	if !auth.Allowed(ana, auth.ReadRows, layer[0]) {
 		t.Error("the owner of every layer is refused")
 	}
-	root.Owner = "ben"
+	root.Name, root.Owner = "root", "ben"
+	if needed := auth.GrantsNeeded("ana", layer); !slices.Equal(needed, []string{"root"}) {
+		t.Errorf("the owner needs grants on %q", needed)
+	}
 	if auth.Allowed(ana, auth.ReadRows, layer[0]) {
 		t.Error("another's root does not bind the owner")
 	}

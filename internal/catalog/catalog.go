@@ -1,6 +1,6 @@
 // Package catalog holds the APIs, the refs between them and their current
 // versions. Readers get an immutable View without a lock. One writer at a time
-// commits, and subscribers hear of each commit. It knows nothing of how runs are
+// commits, and subscribers are told of each commit. It knows nothing of how runs are
 // made or definitions checked.
 package catalog
 
@@ -29,7 +29,7 @@ type Catalog struct {
 	secret  []byte // signs cursors and ETags
 	current atomic.Pointer[View]
 
-	// writing is held from the start of a commit until its subscribers have heard of it. It guards all below.
+	// writing is held from the start of a commit until its subscribers have been told. It guards all below.
 	writing     sync.Mutex
 	subscribers []func(Event)
 	lastAudit   uint64
@@ -93,7 +93,9 @@ func (c *Catalog) loadRecords(into *Draft) error {
 					failures[i] = err
 					continue
 				}
-				stored.restrict(Restriction{Public: true, Sensitivity: stored.Inherited, FromRefs: true})
+				if stored.Inherited > queries.General {
+					stored.restrict(Restriction{Public: true, Sensitivity: stored.Inherited, Grants: []string{stored.Name}, FromRefs: true})
+				}
 				adding.Lock()
 				into.Add(&stored.Record)
 				adding.Unlock()
@@ -112,12 +114,12 @@ func (c *Catalog) loadRecords(into *Draft) error {
 // View is the catalog as of the last commit.
 func (c *Catalog) View() *View { return c.current.Load() }
 
-// Subscribe has hear called for each record that a commit changes, parents first,
-// once readers can see it. The next commit waits for hear, which must not block.
-func (c *Catalog) Subscribe(hear func(Event)) {
+// Subscribe has onCommit called for each record that a commit changes, parents first,
+// once readers can see it. The next commit waits for onCommit, which must not block.
+func (c *Catalog) Subscribe(onCommit func(Event)) {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	c.subscribers = append(c.subscribers, hear)
+	c.subscribers = append(c.subscribers, onCommit)
 }
 
 // Commit stores all that change asks for in one synced transaction, and only then
@@ -164,8 +166,8 @@ func (c *Catalog) Amend(change func(*Draft)) {
 func (c *Catalog) announce(next *View, events []Event) {
 	c.current.Store(next)
 	for _, e := range events {
-		for _, hear := range c.subscribers {
-			hear(e)
+		for _, onCommit := range c.subscribers {
+			onCommit(e)
 		}
 	}
 }

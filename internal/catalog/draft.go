@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"tideline/queries"
+	"tideline/templates"
 )
 
 // Draft is a set of changes to a View. It is stored only as part of a Tx.
@@ -42,12 +43,18 @@ func (d *Draft) Edit(name string) *Record {
 	return d.changes[name].record
 }
 
-// Define gives an API its definition. newMeaning says that the cached rows were
-// loaded under one that meant something else, so that they keep the access they have.
-func (d *Draft) Define(spec *queries.Spec, newMeaning bool) {
+// Define gives an API its definition.
+func (d *Draft) Define(spec *queries.Spec) {
 	r := d.Edit(spec.Name)
 	r.Definition, r.Refs, r.Public, r.Sensitivity = spec.Definition, spec.Refs, spec.Public, spec.Sensitivity
-	d.changes[spec.Name].spec, d.changes[spec.Name].newMeaning = spec, newMeaning
+	d.changes[spec.Name].spec = spec
+}
+
+// MeaningChanged says that the API's cached rows are not those that its definition
+// gives. They, and the rows that were built on them, keep the access that they have.
+func (d *Draft) MeaningChanged(name string) {
+	d.Edit(name)
+	d.changes[name].newMeaning = true
 }
 
 // RowsReplaced says that all of the API's current rows come from its current definition and parents.
@@ -84,19 +91,24 @@ func (d *Draft) apply() (next *View, events []Event) {
 		next.graph = newGraph(next.entries)
 	}
 	// Descendants inherit access and staleness, so they get new entries too.
+	newMeaning := map[string]bool{}
 	for _, e := range next.Chain(names...) {
-		old, c := d.Base.entries[e.Name], d.changes[e.Name]
-		stored := c != nil
-		if c == nil {
-			e, c = &Entry{Record: old.Record, spec: old.spec}, &change{}
+		old, stored := d.Base.entries[e.Name], d.changes[e.Name] != nil
+		var c change
+		if stored {
+			c = *d.changes[e.Name]
+		} else {
+			e = &Entry{Record: old.Record, spec: old.spec}
 			next.entries[e.Name] = e
 		}
 		e.inherit(next)
-		if old != nil && e.updateRestrictions(old, d.Base, c) {
-			stored = true
-		}
-		if old != nil && e.updateKeptFilters(old, c) {
-			stored = true
+		c.newMeaning = c.newMeaning || slices.ContainsFunc(e.Refs, func(ref templates.Ref) bool { return newMeaning[ref.Name] })
+		newMeaning[e.Name] = c.newMeaning
+		switch {
+		case old != nil:
+			stored = e.updateRestrictions(old, d.Base, c) || stored
+		case c.spec != nil && e.parents.hasOldRows:
+			e.restrict(Restriction{}) // a new API was written for its parents' new rows, so it is not public before them
 		}
 		e.setAccess()
 		if stored {

@@ -111,14 +111,7 @@ type Holders func(name string) auth.Caller
 func (v *View) EndpointAccess(r *EndpointRecord, holders Holders) *auth.Resource {
 	refs := make([]*auth.Resource, len(r.Refs))
 	for i, ref := range r.Refs {
-		switch e := v.entries[ref.Name]; {
-		case e == nil: // only in a draft that will be refused
-			refs[i] = &auth.Resource{Name: ref.Name}
-		case ref.All:
-			refs[i] = e.accessThrough(e.withSnapshots())
-		default:
-			refs[i] = e.Access
-		}
+		refs[i] = v.RefAccess(ref)
 	}
 	return auth.OfEndpoint(auth.Resource{Name: r.Name, Owner: r.Owner, Public: r.Public, Sensitivity: r.Sensitivity}, holders(r.Owner), refs)
 }

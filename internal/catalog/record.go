@@ -22,9 +22,8 @@ type Record struct {
 	Published
 	Schedule
 	Accounts
-	// These are written by the catalog itself.
+	// Restrictions are written by the catalog itself.
 	Restrictions []Restriction `json:"restrictions,omitempty"`
-	KeptFilters  []KeptFilter  `json:"kept_filters,omitempty"`
 }
 
 // Declared is what users have said of an API. Package register writes it.

@@ -1,23 +1,24 @@
 package catalog
 
 import (
-	"cmp"
+	"reflect"
 	"slices"
-	"sync/atomic"
 
 	"tideline/internal/auth"
-	"tideline/internal/read"
+	"tideline/internal/rowfilter"
 	"tideline/queries"
-	"tideline/templates"
 )
 
-// Restriction is the access that rows were loaded under. When a definition
-// changes its meaning, the new access was not chosen for the old rows, so they
-// are served under the stricter of the two.
+// Restriction is the access and row filter that rows were loaded under. When a
+// definition changes its meaning, its new access was not chosen for the old rows,
+// so they are served under the stricter of the two.
 type Restriction struct {
 	Public      bool                `json:"public,omitempty"`
 	Sensitivity queries.Sensitivity `json:"sensitivity"`
-	// FromRefs says that the sensitivity is that of another API, so the owner cannot lift it.
+	Filter      rowfilter.Filter    `json:"filter,omitempty"`
+	// Grants are the APIs on which the owner needs a grant to read the rows.
+	Grants []string `json:"grants,omitempty"`
+	// FromRefs says that it came from another API, so no edit of this one lifts it.
 	FromRefs bool `json:"from_refs,omitempty"`
 	// Until is nil while the restriction covers the current rows.
 	Until *Until `json:"until,omitempty"`
@@ -29,57 +30,66 @@ type Until struct {
 	Run     uint64 `json:"run"`
 }
 
-// stricterThan reports whether the restriction shuts out anyone whom that access lets in.
-func (r Restriction) stricterThan(public bool, level queries.Sensitivity) bool {
-	return (public && !r.Public) || r.Sensitivity > level
+func (r Restriction) coversCurrentRows() bool { return r.Until == nil }
+
+// stricterThan reports whether r shuts out anyone, or hides any row, that other does not.
+func (r Restriction) stricterThan(other Restriction) bool {
+	return (other.Public && !r.Public) || r.Sensitivity > other.Sensitivity ||
+		!other.Filter.Includes(r.Filter) || !isSubset(r.Grants, other.Grants)
+}
+
+func isSubset(some, all []string) bool {
+	return !slices.ContainsFunc(some, func(name string) bool { return !slices.Contains(all, name) })
 }
 
 // supersedes reports whether a newer restriction makes an older one needless. One
 // that covers the current rows may yet be lifted, so it supersedes none that has ended.
 func (r Restriction) supersedes(old Restriction) bool {
-	return r.Public == old.Public && r.Sensitivity == old.Sensitivity && r.FromRefs == old.FromRefs && (r.Until != nil || old.Until == nil)
+	return !r.stricterThan(old) && !old.stricterThan(r) && r.FromRefs == old.FromRefs && (!r.coversCurrentRows() || old.coversCurrentRows())
 }
 
 // restrict adds a restriction, unless it shuts out nobody.
 func (r *Record) restrict(added Restriction) {
-	if added.stricterThan(true, queries.General) {
+	if added.stricterThan(Restriction{Public: true}) {
 		r.Restrictions = append(slices.DeleteFunc(slices.Clone(r.Restrictions), added.supersedes), added)
 	}
 }
 
-// inheritance is the access that an API's parents pass on.
-type inheritance struct {
-	level queries.Sensitivity
-	// restricted is the greatest sensitivity that holds only until an ancestor's rows are replaced.
-	restricted queries.Sensitivity
-	sensitive  []*auth.Resource
-}
-
-func (in *inheritance) add(parent *Entry, withSnapshots bool) {
-	in.restricted = max(in.restricted, parent.parents.restricted)
-	for _, r := range parent.Restrictions {
-		if r.Until == nil || (withSnapshots && parent.hasSnapshotThrough(r.Until.Version)) {
-			in.restricted = max(in.restricted, r.Sensitivity)
-		}
-	}
-	access := parent.Access
-	if withSnapshots {
-		access = parent.accessThrough(parent.withSnapshots())
-	}
-	if in.level = max(in.level, access.Sensitivity); access.Sensitivity > queries.General {
-		in.sensitive = append(in.sensitive, access)
-	}
-}
-
-func (e *Entry) hasSnapshotThrough(version uint64) bool {
-	return len(e.Snapshots) > 0 && e.Snapshots[0].Version <= version
+// declaredAccess is the access and row filter of the definition.
+func (d *Declared) declaredAccess() Restriction {
+	return Restriction{Public: d.Public, Sensitivity: d.Sensitivity, Filter: rowfilter.Of(d.Definition.RowFilter)}
 }
 
 // updateRestrictions works out e's restrictions after a change, and reports whether they differ.
-func (e *Entry) updateRestrictions(old *Entry, before *View, c *change) bool {
-	// A parent's old rows have gone, but what was computed from them is still here.
-	if old.parents.restricted > e.parents.restricted {
-		e.restrict(Restriction{Public: true, Sensitivity: old.parents.restricted, FromRefs: true})
+func (e *Entry) updateRestrictions(old *Entry, before *View, c change) bool {
+	e.restrictForLostParents(old, before)
+	if c.newMeaning {
+		e.restrict(old.declaredAccess())
+	}
+	if e.Owner != old.Owner {
+		e.excludeNewOwner()
+	}
+	// With no rows there is only the history of runs to cover.
+	if c.replaced || e.Version == 0 {
+		e.endRestrictions(old, c.replaced)
+	}
+	if !e.NeedsBackfill() && !e.parents.hasOldRows {
+		// The rows are kept as those of a definition that is as strict, so a later change of access alone is meant for them.
+		e.Restrictions = slices.DeleteFunc(slices.Clone(e.Restrictions), func(r Restriction) bool {
+			return r.coversCurrentRows() && !r.FromRefs && !r.stricterThan(e.declaredAccess())
+		})
+	}
+	return !slices.EqualFunc(e.Restrictions, old.Restrictions, func(a, b Restriction) bool { return reflect.DeepEqual(a, b) })
+}
+
+// restrictForLostParents covers what was computed from rows that the API no longer
+// reads: a parent's old rows that have gone, or those of a ref that it has dropped.
+func (e *Entry) restrictForLostParents(old *Entry, before *View) {
+	if was, now := old.parents, e.parents; was.restricted > queries.General {
+		needed := auth.GrantsNeeded(old.Owner, was.sensitive)
+		if was.restricted > now.restricted || !isSubset(needed, auth.GrantsNeeded(old.Owner, now.sensitive)) {
+			e.restrict(Restriction{Public: true, Sensitivity: was.restricted, Grants: needed, FromRefs: true})
+		}
 	}
 	var dropped inheritance
 	for _, ref := range old.Refs {
@@ -87,135 +97,42 @@ func (e *Entry) updateRestrictions(old *Entry, before *View, c *change) bool {
 			dropped.add(before.entries[ref.Name], ref.All)
 		}
 	}
-	e.restrict(Restriction{Public: true, Sensitivity: dropped.level, FromRefs: true})
-	if c.newMeaning {
-		e.restrict(Restriction{Public: old.Public, Sensitivity: old.Sensitivity})
+	r := Restriction{Public: true, Sensitivity: dropped.level, Grants: auth.GrantsNeeded(old.Owner, dropped.sensitive), FromRefs: true}
+	if dropped.filtered {
+		r.Public, r.Filter = len(old.RowFilter) == 0, old.RowFilter
 	}
-	if c.spec != nil && !e.NeedsBackfill() {
-		// The rows are kept as those of this definition, so a change of access alone is meant for them.
-		accessAlone := !c.newMeaning && !old.RebuildPending && (old.Public != e.Public || old.Sensitivity != e.Sensitivity)
-		e.Restrictions = slices.DeleteFunc(slices.Clone(e.Restrictions), func(r Restriction) bool {
-			return r.Until == nil && !r.FromRefs && (accessAlone || !r.stricterThan(e.Public, e.Sensitivity))
-		})
-	}
-	// With no rows there is only the history of runs to cover.
-	if c.replaced || e.Version == 0 {
-		until := &Until{Run: e.Runs}
-		if c.replaced {
-			// If the version is the old one, the new definition gives the very same rows.
-			until.Version = e.Version - 1
-			if e.LastRun != old.LastRun {
-				until.Run--
-			}
-		}
-		for _, r := range e.Restrictions {
-			if r.Until == nil {
-				r.Until = until
-				e.restrict(r)
-			}
-		}
-	}
-	return !slices.Equal(e.Restrictions, old.Restrictions)
+	e.restrict(r)
 }
 
-// earlierRows are the versions and runs that fewer callers may read than the current rows.
-type earlierRows struct {
-	Until
-	access *auth.Resource
+// excludeNewOwner keeps a takeover from opening sensitive rows: it needs the right to the current ones only.
+func (e *Entry) excludeNewOwner() {
+	e.Restrictions = slices.Clone(e.Restrictions)
+	for i, r := range e.Restrictions {
+		if r.Sensitivity > queries.General {
+			e.Restrictions[i].Grants = []string{e.Name}
+		}
+	}
 }
 
-// setAccess combines what is declared, what is inherited and the restrictions.
-func (e *Entry) setAccess() {
-	level := max(e.Sensitivity, e.parents.level)
-	access := auth.Resource{Name: e.Name, Owner: e.Owner, Public: e.Public, Sensitivity: level, SensitiveParents: e.parents.sensitive}
-	e.RowFilter = e.currentFilter()
-	access.RowFiltered = len(e.RowFilter)+len(e.olderFilters()) > 0
-	narrow := func(r Restriction) {
-		access.Sensitivity = max(access.Sensitivity, r.Sensitivity)
-		access.Public = access.Public && r.Public && access.Sensitivity == queries.General
-		access.OwnerExcluded = access.OwnerExcluded || (r.FromRefs && r.Sensitivity > level)
+// endRestrictions makes the restrictions of the current rows cover only what came before.
+func (e *Entry) endRestrictions(old *Entry, replaced bool) {
+	until := &Until{Run: e.Runs}
+	if replaced {
+		// If the version is the old one, the new definition gives the very same rows.
+		until.Version = e.Version - 1
+		if e.LastRun != old.LastRun {
+			until.Run--
+		}
 	}
-	narrow(Restriction{Public: true})
-	var ended []Restriction
 	for _, r := range e.Restrictions {
-		if r.Until == nil {
-			narrow(r)
-		} else {
-			ended = append(ended, r)
+		if !r.coversCurrentRows() {
+			continue
+		}
+		ended := r
+		ended.Until = until
+		e.restrict(ended)
+		if e.parents.hasOldRows && !r.FromRefs { // the new rows still come from old ones, whose sensitivity is inherited
+			e.restrict(Restriction{Public: r.Public, Filter: r.Filter})
 		}
 	}
-	e.Access = new(access)
-	slices.SortStableFunc(ended, func(a, b Restriction) int {
-		return cmp.Or(cmp.Compare(b.Until.Version, a.Until.Version), cmp.Compare(b.Until.Run, a.Until.Run))
-	})
-	for _, r := range ended {
-		if r.stricterThan(access.Public, access.Sensitivity) || (r.FromRefs && r.Sensitivity > level) {
-			narrow(r)
-			e.earlier = append(e.earlier, earlierRows{Until: *r.Until, access: new(access)})
-		}
-	}
-	e.sources = make([]atomic.Pointer[read.Source], len(e.earlier)+1)
-}
-
-// withSnapshots counts the first of e.earlier, which is newest first, that still have a snapshot.
-func (e *Entry) withSnapshots() (n int) {
-	for n < len(e.earlier) && e.hasSnapshotThrough(e.earlier[n].Version) {
-		n++
-	}
-	return n
-}
-
-// readableEarlier counts those of them that the caller may read.
-func (e *Entry) readableEarlier(c auth.Caller) int {
-	n := e.withSnapshots()
-	for n > 0 && !auth.Allowed(c, auth.ReadRows, e.earlier[n-1].access) {
-		n--
-	}
-	return n
-}
-
-// accessThrough says who may read the current rows and the first n of e.earlier.
-func (e *Entry) accessThrough(n int) *auth.Resource {
-	if n == 0 {
-		return e.Access
-	}
-	return e.earlier[n-1].access
-}
-
-// firstVersion is the oldest that is open to a reader of the first n of e.earlier.
-func (e *Entry) firstVersion(n int) uint64 {
-	if n == len(e.earlier) {
-		return 0
-	}
-	return e.earlier[n].Version + 1
-}
-
-// SnapshotsFor lists the snapshots that a caller who may read the current rows may read too.
-func (e *Entry) SnapshotsFor(c auth.Caller) []Snapshot {
-	first := e.firstVersion(e.readableEarlier(c))
-	return slices.DeleteFunc(slices.Clone(e.Snapshots), func(s Snapshot) bool { return s.Version < first })
-}
-
-// MayReadRun reports whether the caller may see the values that a run met, in its error or its samples.
-func (e *Entry) MayReadRun(c auth.Caller, number uint64) bool {
-	return auth.Allowed(c, auth.ReadRows, e.Access) && !slices.ContainsFunc(e.earlier, func(rows earlierRows) bool {
-		return number <= rows.Run && !auth.Allowed(c, auth.ReadRows, rows.access)
-	})
-}
-
-// AccessHeldBack reports whether the current rows are served more strictly than is declared.
-func (e *Entry) AccessHeldBack() bool {
-	return e.Access.Sensitivity > e.DeclaredLevel || (e.Public && !e.Access.Public)
-}
-
-// Sensitivity is the greatest of what the caller reads through refs.
-func (v *View) Sensitivity(c auth.Caller, refs []templates.Ref) (level queries.Sensitivity) {
-	for _, ref := range refs {
-		if e := v.entries[ref.Name]; e != nil && ref.All {
-			level = max(level, e.accessThrough(e.readableEarlier(c)).Sensitivity)
-		} else if e != nil {
-			level = max(level, e.Access.Sensitivity)
-		}
-	}
-	return level
 }

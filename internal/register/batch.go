@@ -93,6 +93,9 @@ func (b *batch) prepare(ctx context.Context, draft *catalog.Draft, edits []*edit
 		byName[e.Spec.Name] = e
 	}
 	unknown := map[string]bool{} // in a plan, the APIs whose columns cannot be told
+	for _, name := range b.Deletes {
+		unknown[name] = true // the deletion is refused if anything refs it
+	}
 	for _, member := range draft.View().Chain(b.names()...) {
 		name, e := member.Name, byName[member.Name]
 		if (e != nil && b.refusal(name) != nil) || slices.ContainsFunc(member.Refs, func(ref templates.Ref) bool { return unknown[ref.Name] }) {
@@ -235,14 +238,14 @@ func (b *batch) startBackfills(hold *runner.Hold) {
 			continue
 		}
 		run, err := b.registrar.Runner.Start(o.Entry, runner.Request{
-			Request: plan.Request{Kind: plan.Refresh, Force: options.Force}, Trigger: api.ByCaller, By: b.Caller.Name, Hold: hold,
+			Request: plan.Request{Kind: plan.Refresh, Force: options.Force}, Trigger: api.ByCaller, By: b.Caller, Hold: hold,
 		})
 		if why := fault.From(err); why != nil {
 			o.Warnings = append(o.Warnings, fault.Warn("backfill_not_started", "%s. %s", why.Message, why.Hint))
 			continue
 		}
 		o.Run = &run
-		for _, member := range runner.Members(view, put.Spec.Name, api.ByCaller) {
+		for _, member := range runner.Members(view, put.Spec.Name, b.Caller) {
 			inChain[member.Name] = true
 		}
 	}

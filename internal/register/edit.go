@@ -28,6 +28,8 @@ type edit struct {
 	table   cache.TableID
 	meaning []string          // the fields that change what the rows mean
 	rows    catalog.Published // as the edit leaves them
+	// newColumns says that the source no longer gives the columns that are cached.
+	newColumns bool
 	// keepsProbes is false if periods have to be read again whatever the probe says.
 	keepsProbes bool
 	base        *cache.Version
@@ -87,6 +89,9 @@ func (e *edit) store(tx *catalog.Tx, by string) error {
 	rec.Published, rec.Warnings = e.rows, slices.Concat(spec.Warnings, e.checked.Warnings)
 	if len(changed) > 0 {
 		rec.Revision, rec.UpdatedAt, rec.Resume = rec.Revision+1, tx.Now, nil
+	}
+	if e.newColumns {
+		tx.MeaningChanged(rec.Name)
 	}
 	e.trimSnapshots(&rec.Published, tx.Now)
 	ledger.Redefined(rec, changed)

@@ -122,21 +122,12 @@ func (es Endpoints) Delete(tx *catalog.Tx, name string) error {
 	return tx.Audit(es.Caller.Name, "delete_endpoint", name, "")
 }
 
-// Takeover makes the caller the owner of an endpoint whose refs it may read.
-func (es Endpoints) Takeover(tx *catalog.Tx, name string) error {
-	e, access, err := tx.Base.FindEndpoint(es.Caller, auth.Inspect, name, es.Holders)
-	if err != nil {
-		return err
-	}
-	for _, ref := range access.Endpoint.Refs {
-		if err := auth.Authorize(es.Caller, auth.Inspect, ref); err != nil {
-			return err
-		}
-	}
+// Takeover makes the caller the owner of an endpoint.
+func (es Endpoints) Takeover(tx *catalog.Tx, e *catalog.Endpoint) error {
 	r := e.EndpointRecord
 	r.Owner = es.Caller.Name
 	tx.PutEndpoint(r)
-	return tx.Audit(r.Owner, "takeover_endpoint", name, "from "+e.Owner)
+	return tx.Audit(r.Owner, "takeover_endpoint", e.Name, "from "+e.Owner)
 }
 
 // CheckUnused refuses the deletion of an API that an endpoint in view refs.

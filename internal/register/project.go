@@ -195,7 +195,8 @@ func (r *Registrar) ApplyProject(ctx context.Context, p Project) (*Result, error
 		if step.Spec == nil {
 			continue
 		}
-		if step.Outcome = byName[step.Name]; step.Outcome != nil {
+		step.Outcome = byName[step.Name]
+		if step.Outcome != nil {
 			step.edit = step.Outcome.edit
 		} else {
 			step.Outcome = &Outcome{Entry: cmp.Or(result.Next.Get(step.Name), step.Before)}

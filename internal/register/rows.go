@@ -25,6 +25,7 @@ func (e *edit) settleRows() error {
 	var mismatch error
 	if rows.Version > 0 && len(e.Spec.Refs) == 0 {
 		_, _, mismatch = refresh.Match(rows.Returned, e.checked.Returned, "backfill_sql")
+		e.newColumns = mismatch != nil
 	}
 	if e.Options.Rebuild == nil && rows.Version > 0 && (len(e.meaning) > 0 || mismatch != nil || rows.RebuildPending) {
 		e.Options.Rebuild = e.IfNeeded

@@ -31,7 +31,10 @@ func (r Request) declare(d *catalog.Draft, visit func(i int) error) error {
 		if old == nil {
 			d.Add(&catalog.Record{Declared: catalog.Declared{Name: spec.Name, Owner: r.Caller.Name}})
 		}
-		d.Define(spec, len(changesOfMeaning(old, spec)) > 0)
+		d.Define(spec)
+		if len(changesOfMeaning(old, spec)) > 0 {
+			d.MeaningChanged(spec.Name)
+		}
 		if visit != nil {
 			if err := visit(i); err != nil {
 				return err

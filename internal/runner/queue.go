@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"tideline/internal/api"
+	"tideline/internal/auth"
 	"tideline/internal/catalog"
 	"tideline/internal/fault"
 	"tideline/internal/plan"
@@ -30,7 +30,7 @@ type queue struct {
 // ticket is a chain's place in the queue. It is guarded by queue.mu until admitted is closed.
 type ticket struct {
 	rootName, rootID string
-	trigger          api.Trigger
+	by               auth.Caller
 	alone            bool     // it publishes nothing, so needs no descendant
 	members          []string // that it holds, each after its parents
 	admitted         chan struct{}
@@ -96,7 +96,7 @@ func (q *queue) reserve(c *chain, name, id string, request Request) error {
 		return err
 	}
 	q.own[name], c.rootName, c.rootID = c, name, id
-	c.trigger, c.alone = request.Trigger, request.Kind == plan.Verify
+	c.by, c.alone = request.By, request.Kind == plan.Verify
 	return nil
 }
 
@@ -114,7 +114,7 @@ func (q *queue) admit() {
 	q.waiting = slices.DeleteFunc(q.waiting, func(c *chain) bool {
 		members := []*catalog.Entry{view.Get(c.rootName)}
 		if !c.alone {
-			members = Members(view, c.rootName, c.trigger)
+			members = Members(view, c.rootName, c.by)
 		}
 		free := true
 		for _, member := range members {

@@ -11,6 +11,7 @@ import (
 
 	"tideline/cache"
 	"tideline/internal/api"
+	"tideline/internal/auth"
 	"tideline/internal/catalog"
 	"tideline/internal/executor"
 	"tideline/internal/fault"
@@ -46,7 +47,7 @@ type Runner struct {
 type Request struct {
 	plan.Request
 	Trigger api.Trigger
-	By      string // the token's name
+	By      auth.Caller // zero unless a caller asked
 	// Hold, if it is on the API, lets the run be queued before the edit has let go.
 	Hold *Hold
 }
@@ -92,7 +93,7 @@ func (r *Runner) start(seen *catalog.Entry, request Request) (*chain, error) {
 			return err
 		}
 		reserved = true
-		c.root, err = c.addStep(tx, e, request.Request, catalog.Run{Trigger: request.Trigger, By: request.By})
+		c.root, err = c.addStep(tx, e, request.Request, catalog.Run{Trigger: request.Trigger, By: request.By.Name})
 		return err
 	})
 	if err != nil {

@@ -110,7 +110,7 @@ func TestRowsKeepTheAccessThatTheyWereLoadedUnder(t *testing.T) {
 		w.wantExport(ben, name+"?snapshot=all&select=v", "calm")
 		w.wantExport(ben, name+"?snapshot=1", "not_found")
 		w.wantExport(boss, name+"?snapshot=1", "1,hush")
-		w.wantMarked(false, asJSON(w.SQL(t.Context(), ben, `SELECT * FROM {{ ref "`+name+`" "all" }}`)))
+		w.wantMarked(false, asJSON(w.SQL(t.Context(), ben, api.SQLRequest{SQL: `SELECT * FROM {{ ref "` + name + `" "all" }}`})))
 		snapshots, err := w.Snapshots(ben, name)
 		w.ok(err)
 		same(w, "the snapshots listed", len(snapshots), 1)
@@ -125,7 +125,10 @@ func TestRowsKeepTheAccessThatTheyWereLoadedUnder(t *testing.T) {
 	w.wantExport(ana, "t?snapshot=1", "1,hush")
 
 	// A child of all the snapshots is as sensitive as the oldest.
-	w.putAs(ben, "history", `backfill_sql: SELECT v FROM {{ ref "t" "all" }}`)
+	const history = `backfill_sql: SELECT v FROM {{ ref "t" "all" }}`
+	_, err := w.tryPut(ben, "history", history)
+	w.refused(err, fault.Forbidden, "snapshots")
+	w.putAs(ana, "history", history)
 	w.refresh("history", "")
 	w.wantExport(ben, "history", "forbidden")
 }

@@ -49,7 +49,7 @@ func (w *world) datedChain() {
 func (w *world) wholeDay() int {
 	w.Helper()
 	day := w.get("t").CoveredThrough.Day()
-	result, err := w.SQL(w.Context(), boss, `SELECT min(id) AS first, count(*) AS n, min(v) AS low, max(v) AS high FROM {{ ref "t" }}`)
+	result, err := w.SQL(w.Context(), boss, api.SQLRequest{SQL: `SELECT min(id) AS first, count(*) AS n, min(v) AS low, max(v) AS high FROM {{ ref "t" }}`})
 	w.ok(err)
 	same(w, "the parent's rows", string(result.Data[0]), fmt.Sprintf(`{"first":%d,"n":600,"low":%[1]d,"high":%[1]d}`, day))
 	w.wantRows(fmt.Sprintf("t?v=lt.%d", day), "")

@@ -169,7 +169,7 @@ func TestAnEditorReachesOnlyWhatItMayRead(t *testing.T) {
 	same(w, "the inherited sensitivity", w.get("copy").Sensitivity.String(), "restricted")
 	_, err = w.Rows(editor, "copy")
 	w.refused(err, fault.Forbidden)
-	_, err = w.SQL(w.Context(), editor, `SELECT * FROM {{ ref "pay" }}`)
+	_, err = w.SQL(w.Context(), editor, api.SQLRequest{SQL: `SELECT * FROM {{ ref "pay" }}`})
 	w.refused(err, fault.Forbidden)
 	_, err = w.tryPut(editor, "another", copyOfPay)
 	w.refused(err, fault.Forbidden)
@@ -193,7 +193,7 @@ func TestAdHocSQLHasLimits(t *testing.T) {
 	}
 	w := onDuckDB(t, func(c *service.Config) { c.SQLTimeout, c.Local.MemoryLimit = 5*time.Second, 64<<20 })
 	w.diamond()
-	result, err := w.SQL(w.Context(), boss, `SELECT max(total) AS most FROM {{ ref "t" }}`)
+	result, err := w.SQL(w.Context(), boss, api.SQLRequest{SQL: `SELECT max(total) AS most FROM {{ ref "t" }}`})
 	w.ok(err)
 	same(w, "the row", string(result.Data[0]), `{"most":6}`)
 	for sql, code := range map[string]fault.Code{
@@ -203,7 +203,7 @@ func TestAdHocSQLHasLimits(t *testing.T) {
 		`DELETE FROM {{ ref "t" }}`:                                                    fault.NotReadOnly,
 		"SELECT * FROM t":                                                              fault.SQLError,
 	} {
-		_, err := w.SQL(w.Context(), boss, sql)
+		_, err := w.SQL(w.Context(), boss, api.SQLRequest{SQL: sql})
 		w.refused(err, code)
 	}
 }

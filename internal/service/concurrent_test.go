@@ -67,6 +67,9 @@ var variants = map[string]map[string][]string{
 		},
 	},
 	"ben": {
+		// These two are ben's only after a takeover.
+		"a":       {"sensitivity: restricted | " + generated("'calm'"), generated("'calm'")},
+		"a_child": {"sensitivity: restricted | " + kept + `backfill_sql: SELECT * FROM {{ ref "a" }}`, kept + `backfill_sql: SELECT * FROM {{ ref "a" }}`},
 		"b":       {generated("'calm'"), "on_child_failure: continue | " + generated("'calm'"), "access: public | " + generated("'still'")},
 		"b_child": {kept + `backfill_sql: SELECT * FROM {{ ref "a" }}`, kept + `backfill_sql: SELECT * FROM {{ ref "b" }}`},
 	},
@@ -85,8 +88,8 @@ type actor struct {
 
 func pick[T any](a actor, choices ...T) T { return choices[a.IntN(len(choices))] }
 
-// hear takes all that the service told the caller.
-func (a actor) hear(replies ...any) {
+// checkReplies takes all that the service told the caller.
+func (a actor) checkReplies(replies ...any) {
 	text := asJSON(replies...)
 	switch {
 	case strings.Contains(text, `"code":"internal"`) || strings.Contains(text, "storage_error"):
@@ -99,24 +102,27 @@ func (a actor) hear(replies ...any) {
 func (a actor) edit() {
 	mine := variants[a.caller.Name]
 	name := pick(a, slices.Sorted(maps.Keys(mine))...)
+	if a.IntN(3) == 0 {
+		a.checkReplies(a.Takeover(a.caller, name))
+	}
 	switch n := a.IntN(20); {
 	case n < 9:
 		def, err := queries.Parse([]byte(strings.ReplaceAll(pick(a, mine[name]...), " | ", "\n")), name)
 		if err != nil {
 			a.Error(err)
 		}
-		a.hear(a.Put(a.Context(), a.caller, def, api.PutOptions{NoRun: a.IntN(2) == 0, Rebuild: pick(a, nil, new(true), new(true))}))
+		a.checkReplies(a.Put(a.Context(), a.caller, def, api.PutOptions{NoRun: a.IntN(2) == 0, Rebuild: pick(a, nil, new(true), new(true))}))
 	case n < 10:
-		a.hear(a.Delete(a.caller, name))
+		a.checkReplies(a.Delete(a.caller, name))
 	case n < 11:
-		a.hear(a.SetPaused(a.caller, name, a.IntN(2) == 0))
+		a.checkReplies(a.SetPaused(a.caller, name, a.IntN(2) == 0))
 	default:
 		run, err := a.StartRun(a.caller, name, api.RunRequest{Kind: pick(a, "refresh", "refresh", "rebuild", "verify", "repair")})
-		a.hear(run, err)
+		a.checkReplies(run, err)
 		if shown, err := a.Get(a.caller, name); err == nil && shown.ActiveRun != nil && n < 13 {
-			a.hear(a.Cancel(a.Context(), a.caller, shown.ActiveRun.ID))
+			a.checkReplies(a.Cancel(a.Context(), a.caller, shown.ActiveRun.ID))
 		} else if err == nil && shown.ActiveRun != nil && n < 19 {
-			a.hear(a.WaitRun(a.Context(), a.caller, shown.ActiveRun.ID))
+			a.checkReplies(a.WaitRun(a.Context(), a.caller, shown.ActiveRun.ID))
 		}
 	}
 }
@@ -125,18 +131,18 @@ func (a actor) read() {
 	name := pick(a, openNames...)
 	switch a.IntN(12) {
 	case 0:
-		a.hear(a.List(a.caller, api.Filter{}))
+		a.checkReplies(a.List(a.caller, api.Filter{}))
 	case 1:
-		a.hear(a.ListRuns(a.caller, name, api.Page{Limit: 20}))
+		a.checkReplies(a.ListRuns(a.caller, name, api.Page{Limit: 20}))
 	case 2:
-		a.hear(a.GetRun(a.caller, fmt.Sprintf("r%d-%d", 1+a.IntN(12), 1+a.IntN(8))))
+		a.checkReplies(a.GetRun(a.caller, fmt.Sprintf("r%d-%d", 1+a.IntN(12), 1+a.IntN(8))))
 	case 3:
-		a.hear(a.TotalCost(a.caller, api.Dates{}))
+		a.checkReplies(a.TotalCost(a.caller, api.Dates{}))
 	case 4:
-		a.hear(a.export(a.caller, name+"?snapshot=all"))
+		a.checkReplies(a.export(a.caller, name+"?snapshot=all"))
 	case 5:
 		if a.IntN(8) == 0 { // it is slow
-			a.hear(a.SQL(a.Context(), a.caller, fmt.Sprintf(`SELECT DISTINCT v FROM {{ ref %q %s }}`, name, pick(a, "", `"all"`))))
+			a.checkReplies(a.SQL(a.Context(), a.caller, api.SQLRequest{SQL: fmt.Sprintf(`SELECT DISTINCT v FROM {{ ref %q %s }}`, name, pick(a, "", `"all"`))}))
 		}
 	case 6, 7:
 		if snapshots, err := a.Snapshots(boss, name); err == nil && len(snapshots) > 0 {
@@ -149,7 +155,7 @@ func (a actor) read() {
 
 func (a actor) readVersion(request string) {
 	text := a.export(a.caller, request+"select=generation,v")
-	a.hear(text)
+	a.checkReplies(text)
 	if !strings.Contains(text, ",") {
 		return // the code of a refusal
 	}

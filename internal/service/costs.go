@@ -72,13 +72,16 @@ func (s *Service) Advice(c auth.Caller, name string, target float64) (costing.Ad
 	if err != nil || advice.Watch == nil {
 		return advice, err
 	}
+	if _, _, refused := s.rights(c).findToQuery(s.catalog.View(), auth.Inspect, name); refused != nil {
+		return advice, nil //nolint:nilerr // the rest of the advice needs a query to the source
+	}
 	return advice.WithWatch(s.queries.WatchabilityOf(e)), nil
 }
 
 // ApplyLookback sets an API's lookback to the one given, or if that is empty to
 // the one recommended for target. It gives the advice as it then stands.
 func (s *Service) ApplyLookback(ctx context.Context, c auth.Caller, name, lookback string, target float64) (costing.Advice, error) {
-	e, err := s.catalog.View().Find(c, auth.Redefine, name)
+	e, _, err := s.rights(c).findToQuery(s.catalog.View(), auth.Redefine, name)
 	if err != nil {
 		return costing.Advice{}, err
 	}

@@ -56,7 +56,7 @@ func (s *Service) Takeover(c auth.Caller, name string) (api.API, error) {
 	if err != nil {
 		return api.API{}, err
 	}
-	return s.presenter(c).api(e), nil
+	return s.presenter(c).changed(e), nil
 }
 
 // SetPaused stops or restarts an API's scheduled runs. Ticks that pass meanwhile become one run.
@@ -71,7 +71,7 @@ func (s *Service) SetPaused(c auth.Caller, name string, paused bool) (api.API, e
 	if err != nil {
 		return api.API{}, err
 	}
-	return s.presenter(c).api(e), nil
+	return s.presenter(c).changed(e), nil
 }
 
 // authorizeTrial compiles a definition that is only tried, and checks that the caller may send its SQL.

@@ -24,23 +24,9 @@ func (s *Service) endpoints(c auth.Caller) register.Endpoints {
 				return err
 			}
 		}
-		return s.mayReadRefs(view, c, spec)
+		return s.rights(c).mayRef(view, spec.Refs, "sql")
 	}
 	return register.Endpoints{Registrar: s.registrar, Caller: c, Holders: s.tokens.Holder, MayPut: mayPut}
-}
-
-// mayReadRefs checks that the caller could own the endpoint.
-func (s *Service) mayReadRefs(view *catalog.View, c auth.Caller, spec *queries.EndpointSpec) error {
-	if err := s.rights(c).mayRef(view, spec.Refs, "sql"); err != nil {
-		return err
-	}
-	// The snapshots of a ref can be more sensitive than its current rows.
-	for _, ref := range view.EndpointAccess(&catalog.EndpointRecord{Refs: spec.Refs}, s.tokens.Holder).Endpoint.Refs {
-		if err := auth.Authorize(c, auth.Inspect, ref); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func compileEndpoint(c auth.Caller, def queries.Endpoint) (*queries.EndpointSpec, error) {
@@ -74,7 +60,17 @@ func (s *Service) DeleteEndpoint(c auth.Caller, name string) error {
 
 // TakeoverEndpoint makes the caller the owner of an endpoint whose refs it may read.
 func (s *Service) TakeoverEndpoint(c auth.Caller, name string) (api.Endpoint, error) {
-	if err := s.catalog.Commit(func(tx *catalog.Tx) error { return s.endpoints(c).Takeover(tx, name) }); err != nil {
+	err := s.catalog.Commit(func(tx *catalog.Tx) error {
+		e, _, err := tx.Base.FindEndpoint(c, auth.Inspect, name, s.tokens.Holder)
+		if err == nil {
+			err = s.rights(c).mayUseStoredRefs(tx.Base, name, e.Refs)
+		}
+		if err != nil {
+			return err
+		}
+		return s.endpoints(c).Takeover(tx, e)
+	})
+	if err != nil {
 		return api.Endpoint{}, err
 	}
 	return s.Endpoint(c, name)
@@ -113,7 +109,7 @@ func (s *Service) presentEndpoint(view *catalog.View, c auth.Caller, e *catalog.
 	if !auth.Allowed(c, auth.Author, nil) {
 		return out
 	}
-	out.Definition, out.Refs = new(e.Definition), catalog.Names(c, view.Parents(e.Refs))
+	out.Definition, out.Refs = new(endpointDefinition(view, c, e)), catalog.Names(c, view.Parents(e.Refs))
 	if spec, err := e.Spec(); err != nil {
 		out.Warnings = append(out.Warnings, fault.Warn(string(fault.InvalidDefinition), "%v", err))
 	} else {
@@ -128,6 +124,15 @@ func (s *Service) presentEndpoint(view *catalog.View, c auth.Caller, e *catalog.
 			"The definition says access: public, but calls need a token while a ref is sensitive or has a row_filter."))
 	}
 	return out
+}
+
+// endpointDefinition hides SQL that names an API which the caller may not read.
+func endpointDefinition(view *catalog.View, c auth.Caller, e *catalog.Endpoint) queries.Endpoint {
+	def := e.Definition
+	if !view.MayReadRefs(c, e.Refs) {
+		def.SQL = hiddenSQL(def.SQL)
+	}
+	return def
 }
 
 // EndpointShape is what an endpoint's own OpenAPI document is made from.
@@ -171,7 +176,7 @@ func (s *Service) CallEndpoint(c auth.Caller, name, query string) (call Endpoint
 			return err
 		}
 		call = EndpointCall{Public: access.Public, Revision: e.ETag(), Explain: func(err error) error {
-			if !auth.Allowed(c, auth.Author, nil) || !(&auth.Endpoint{Owner: c, Refs: access.Endpoint.Refs}).OwnerReadsRefs() {
+			if !auth.Allowed(c, auth.Author, nil) || !view.MayReadRefs(c, e.Refs) {
 				return adhoc.HideRefs(name, err)
 			}
 			return err
@@ -217,7 +222,7 @@ func (s *Service) TryEndpoint(ctx context.Context, c auth.Caller, def queries.En
 	}
 	var call *adhoc.Call
 	err = s.catalog.Read(func(view *catalog.View) error {
-		if err := s.mayReadRefs(view, c, spec); err != nil {
+		if err := s.rights(c).mayRef(view, spec.Refs, "sql"); err != nil {
 			return err
 		}
 		// A mistake in the SQL is told before a missing value.

@@ -14,6 +14,7 @@ import (
 	"tideline/internal/register"
 	"tideline/internal/runner"
 	"tideline/queries"
+	"tideline/templates"
 )
 
 // presenter turns stored records into replies, and leaves out what its caller may not see.
@@ -46,6 +47,40 @@ func orNil(t time.Time) *time.Time {
 	return new(t.UTC())
 }
 
+// definition hides SQL that names an API which the caller may not read.
+func (p presenter) definition(def queries.Definition, refs []templates.Ref) queries.Definition {
+	if !p.view.MayReadRefs(p.caller, refs) {
+		def.BackfillSQL, def.IncrementalSQL, def.ProbeSQL = hiddenSQL(def.BackfillSQL), hiddenSQL(def.IncrementalSQL), hiddenSQL(def.ProbeSQL)
+	}
+	return def
+}
+
+func hiddenSQL(sql string) string {
+	if sql == "" {
+		return ""
+	}
+	return "-- The SQL is hidden, since it refs rows that you may not read."
+}
+
+func (p presenter) revision(r catalog.Revision) api.Revision {
+	if spec, err := queries.CompileSQL(r.Definition); err == nil {
+		r.Definition = p.definition(r.Definition, spec.Refs)
+	}
+	return api.Revision(r)
+}
+
+// changed shows an API to a caller who has just changed it. An owner may do so without the right to read it.
+func (p presenter) changed(e *catalog.Entry) api.API {
+	if auth.Allowed(p.caller, auth.ReadRows, e.Access) {
+		return p.api(e)
+	}
+	return api.API{
+		Name: e.Name, Revision: e.Revision, ETag: e.ETag(), Owner: e.Owner, Sensitivity: e.Access.Sensitivity, Paused: e.Paused,
+		Columns: []api.Column{}, Lineage: api.Lineage{Parents: []string{}, Children: []string{}}, Warnings: []fault.Warning{},
+		CreatedAt: e.CreatedAt, UpdatedAt: e.UpdatedAt,
+	}
+}
+
 func (p presenter) api(e *catalog.Entry) api.API {
 	out := api.API{
 		Name: e.Name, Description: e.Definition.Description, Revision: e.Revision, ETag: e.ETag(), Owner: e.Owner, Project: e.Project,
@@ -66,7 +101,7 @@ func (p presenter) api(e *catalog.Entry) api.API {
 		out.NextRunAt, out.NextAuditAt = orNil(e.NextRunAt), orNil(e.NextAuditAt)
 	}
 	if auth.Allowed(p.caller, auth.Author, nil) {
-		out.Definition, out.Warnings = new(e.Definition), append(out.Warnings, e.Warnings...)
+		out.Definition, out.Warnings = new(p.definition(e.Definition, e.Refs)), append(out.Warnings, e.Warnings...)
 		out.LastRun, out.ActiveRun = p.optionalRun(e.LastRun), p.optionalRun(p.active(e))
 	}
 	spec, err := e.Spec()
@@ -88,7 +123,7 @@ func (p presenter) api(e *catalog.Entry) api.API {
 
 // outcome shows an API as its registration left it.
 func (p presenter) outcome(o register.Outcome) api.API {
-	out := p.api(o.Entry)
+	out := p.changed(o.Entry)
 	out.Warnings = append(out.Warnings, o.Warnings...)
 	if o.Run != nil {
 		out.ActiveRun = p.optionalRun(o.Run)

@@ -54,7 +54,7 @@ func (p planPresenter) endpointStep(step *register.EndpointStep) api.PlanStep {
 		out.Action = api.ActionUpdate // even "unchanged" would tell of its definition
 		return out
 	default:
-		p.setDiff(&out, before.Definition.FieldText(), step.Spec.Definition.FieldText(), before.Project)
+		p.setDiff(&out, new(endpointDefinition(p.view, p.caller, before)).FieldText(), step.Spec.Definition.FieldText(), before.Project)
 	}
 	out.Warnings = append(out.Warnings, step.Warnings...)
 	return out
@@ -86,7 +86,7 @@ func (p planPresenter) step(step *register.Step) api.PlanStep {
 		p.setDiff(&out, nil, now, "")
 		return out
 	}
-	old := before.Definition.FieldText()
+	old := new(p.definition(before.Definition, before.Refs)).FieldText()
 	if step.NewColumns {
 		old["columns"], now["columns"] = step.Columns()
 	}
@@ -99,7 +99,7 @@ func (p planPresenter) step(step *register.Step) api.PlanStep {
 	return out
 }
 
-// affected names the APIs and endpoints that will be built on an API, as far as the caller may hear of them.
+// affected names the APIs and endpoints that will be built on an API, as far as the caller may see them.
 func (p planPresenter) affected(name string) (apis, endpoints []string) {
 	base, next := p.result.Base, p.result.Next
 	chain := next.Chain(name)

@@ -38,7 +38,13 @@ func (p presenter) run(r catalog.Run) api.Run {
 			Samples: each(d.Samples, func(s catalog.Sample) api.Sample { return api.Sample(s) })}
 	}
 	table, number := catalog.ParseRunID(r.ID)
-	if !p.mayReadRun(p.view.ByTable(table), number) {
+	e := p.view.ByTable(table)
+	if e != nil && !p.view.MayReadRefs(p.caller, e.Refs) {
+		for i := range out.Queries {
+			out.Queries[i].SQL = hiddenSQL(out.Queries[i].SQL)
+		}
+	}
+	if !p.mayReadRun(e, number) {
 		hideValues(&out)
 	} else if err := r.Error; err != nil && err.Details.API != "" && err.Details.API != r.API && !p.mayReadCause(r) {
 		out.Error = hideOtherAPI(r.API, err)
@@ -58,12 +64,13 @@ func query(q catalog.Query) api.Query {
 		Attempt: q.Attempt, Cost: q.Cost, Error: q.Error, StartedAt: q.StartedAt, EndedAt: q.EndedAt}
 }
 
-// mayReadRun takes nil for an API that has been deleted, which only an admin may hear of.
+// mayReadRun takes nil for an API that has been deleted, which only an admin may see.
 func (p presenter) mayReadRun(e *catalog.Entry, number uint64) bool {
 	if e == nil {
 		return auth.Allowed(p.caller, auth.Administer, nil)
 	}
-	return e.MayReadRun(p.caller, number)
+	// An engine's error can quote a column of a parent that the API itself does not show.
+	return e.MayReadRun(p.caller, number) && p.view.MayReadRefs(p.caller, e.Refs)
 }
 
 // mayReadCause reports whether the caller may read all that the API named in a run's error ever held.

@@ -241,3 +241,12 @@ func TestAnApplyWaitsOnlyForRunsOfWhatChanges(t *testing.T) {
 	w.succeeded(run)
 	same(w, "the description", w.get("busy").Description, "new")
 }
+
+func TestAPlanRefusesToPruneAnAPIThatANewDefinitionRefs(t *testing.T) {
+	w := onDuckDB(t)
+	w.deploy(projectOf("old", "policy: full | backfill_sql: SELECT 1 AS id"))
+	r := projectOf("new", `backfill_sql: SELECT * FROM {{ ref "old" }}`)
+	r.Prune = true
+	_, steps := w.planned(boss, r)
+	same(w, "the plan", steps, "new create, old delete has_dependents")
+}

@@ -106,10 +106,10 @@ func TestRegistrationStartsTheBackfillAndADeletedNameStartsAfresh(t *testing.T) 
 	w := onDuckDB(t)
 	var ids []string
 	for _, value := range []string{"1", "2"} {
-		api, created, err := w.Put(w.Context(), boss, queries.Definition{Name: "t", Policy: "full", BackfillSQL: "SELECT " + value + " AS v"}, api.PutOptions{})
+		shown, created, err := w.Put(w.Context(), boss, queries.Definition{Name: "t", Policy: "full", BackfillSQL: "SELECT " + value + " AS v"}, api.PutOptions{})
 		w.ok(err)
 		same(w, "created", created, true)
-		ids = append(ids, w.succeeded(*api.ActiveRun).ID)
+		ids = append(ids, w.succeeded(*shown.ActiveRun).ID)
 		w.wantRows("t", "1,"+value)
 		same(w, "the runs", len(w.history("t")), 1)
 		w.ok(w.Delete(boss, "t"))

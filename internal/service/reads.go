@@ -29,12 +29,7 @@ func (s *Service) rowsIn(view *catalog.View, c auth.Caller, name string) (*read.
 }
 
 // SQL runs a query on the cached APIs that the caller may read, named by ref.
-func (s *Service) SQL(ctx context.Context, c auth.Caller, text string) (api.Result, error) {
-	return s.SQLWithParams(ctx, c, api.SQLRequest{SQL: text})
-}
-
-// SQLWithParams is SQL for a query with bound values.
-func (s *Service) SQLWithParams(ctx context.Context, c auth.Caller, r api.SQLRequest) (api.Result, error) {
+func (s *Service) SQL(ctx context.Context, c auth.Caller, r api.SQLRequest) (api.Result, error) {
 	if err := auth.Authorize(c, auth.Browse, nil); err != nil {
 		return api.Result{}, err
 	}
@@ -86,7 +81,7 @@ func (s *Service) Revisions(c auth.Caller, name string, p api.Page) ([]api.Revis
 		return nil, "", err
 	}
 	revisions, next, err := s.catalog.Revisions(e, p)
-	return each(revisions, func(r catalog.Revision) api.Revision { return api.Revision(r) }), next, err
+	return each(revisions, s.presenter(c).revision), next, err
 }
 
 // Sources lists the sources that the caller may use.

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"slices"
 
 	"tideline/internal/auth"
@@ -29,14 +30,28 @@ func (r rights) mayQuery(view *catalog.View, spec *queries.Spec) error {
 // mayRef checks that each ref in a field's SQL names an API that the caller may build on.
 func (r rights) mayRef(view *catalog.View, refs []templates.Ref, field string) error {
 	for _, ref := range refs {
-		if _, err := view.Find(r.caller, auth.Inspect, ref.Name); fault.Is(err, fault.NotFound) {
+		_, err := view.Find(r.caller, auth.Inspect, ref.Name)
+		switch {
+		case fault.Is(err, fault.NotFound):
 			return fault.New(fault.InvalidDefinition, "ref %q names no API", ref.Name).WithField(field).
 				WithHint("Register it first; apply on a folder does so in order. %s", fault.From(err).Hint)
-		} else if err != nil {
+		case err != nil:
 			return err
+		case !auth.Allowed(r.caller, auth.Inspect, view.RefAccess(ref)):
+			return fault.New(fault.Forbidden, "the token %q may not read the oldest snapshots of %q, which were loaded under a stricter access", r.caller.Name, ref.Name).
+				WithField(field).WithHint(`Ask an admin for a token that lists this API, or ref it without "all".`)
 		}
 	}
 	return nil
+}
+
+// mayUseStoredRefs is mayRef for SQL that the caller did not send, so its refusal names no ref.
+func (r rights) mayUseStoredRefs(view *catalog.View, name string, refs []templates.Ref) error {
+	if view.MayReadRefs(r.caller, refs) {
+		return nil
+	}
+	return fault.New(fault.Forbidden, "%s is built on rows that the token %q may not read", name, r.caller.Name).
+		WithHint("Ask an admin for a token that lists each API that it refs.")
 }
 
 // findToQuery finds an API on which the caller may do the action, and whose SQL it may send.
@@ -49,7 +64,7 @@ func (r rights) findToQuery(view *catalog.View, action auth.Action, name string)
 	if err != nil {
 		return nil, nil, err
 	}
-	return e, spec, r.mayQuery(view, spec)
+	return e, spec, cmp.Or(r.mayUseStoredRefs(view, name, spec.Refs), r.mayQuery(view, spec))
 }
 
 func (r rights) mayPut(view *catalog.View, spec *queries.Spec) error {
@@ -65,11 +80,25 @@ func (r rights) mayPut(view *catalog.View, spec *queries.Spec) error {
 	if err := r.mayLeaveUnfiltered(view, e, spec); err != nil {
 		return err
 	}
-	if spec.Definition.Endorsement != certified || auth.Allowed(r.caller, auth.Administer, nil) || keepsCertificate(e, spec) {
+	return r.mayChangeCertified(view, e, spec)
+}
+
+// mayChangeCertified keeps for admins all that a certified API reads, in its own definition and its ancestors'.
+func (r rights) mayChangeCertified(view *catalog.View, old *catalog.Entry, spec *queries.Spec) error {
+	if auth.Allowed(r.caller, auth.Administer, nil) {
 		return nil
 	}
-	return fault.New(fault.Forbidden, "only an admin may certify an API, or change what a certified one reads").
-		WithField("endorsement").WithHint("Use endorsement: promoted, and ask an admin to certify it.")
+	isCertified := func(e *catalog.Entry) bool { return e.Definition.Endorsement == certified }
+	same := old != nil && readsTheSame(old, spec)
+	if spec.Definition.Endorsement == certified && (!same || !isCertified(old)) {
+		return fault.New(fault.Forbidden, "only an admin may certify an API, or change what a certified one reads").
+			WithField("endorsement").WithHint("Use endorsement: promoted, and ask an admin to certify it.")
+	}
+	if old != nil && !same && slices.ContainsFunc(view.Chain(old.Name)[1:], isCertified) {
+		return fault.New(fault.Forbidden, "only an admin may change what %s reads, since a certified API is built on it", old.Name).
+			WithHint("Ask an admin to make the change, or to take that API's certificate away.")
+	}
+	return nil
 }
 
 // mayLeaveUnfiltered checks a definition with no row filter, whose readers would see all the rows of its ancestors.
@@ -101,16 +130,13 @@ const certified = "certified"
 // uncertifiedFields say when an API runs and how it is served, but not what it
 // reads. A field that is not listed here needs an admin.
 var uncertifiedFields = []string{
-	"description", "labels", "access", "sensitivity", "binary", "indexes", "snapshots", "schedule", "audit",
+	"description", "labels", "endorsement", "access", "sensitivity", "binary", "indexes", "snapshots", "schedule", "audit",
 	"stale_after", "on_child_failure", "timeout", "retries", "budget_cu", "batch", "max_shrink",
-	"backfill_sql", // Spec.Changes judges it, since comments and white space may change
+	"backfill_sql", // Spec.Changes compares it, since comments and white space may change
 }
 
-// keepsCertificate reports whether a certified API would read the same under spec.
-func keepsCertificate(e *catalog.Entry, spec *queries.Spec) bool {
-	if e == nil || e.Definition.Endorsement != certified {
-		return false
-	}
+// readsTheSame reports whether an API would read the same under spec.
+func readsTheSame(e *catalog.Entry, spec *queries.Spec) bool {
 	old, err := e.Spec()
 	return err == nil && len(spec.Changes(old)) == 0 && !slices.ContainsFunc(spec.Definition.ChangedFields(e.Definition),
 		func(field string) bool { return !slices.Contains(uncertifiedFields, field) })

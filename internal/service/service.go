@@ -114,7 +114,7 @@ func (s *Service) assemble(config Config) (err error) {
 	}
 	s.collector = catalog.NewCollector(s.catalog, config.KeepVersions, log)
 	s.notifier = notify.New(config.Webhook, config.RetryDelay, log)
-	s.catalog.Subscribe(s.notifier.Hear)
+	s.catalog.Subscribe(s.notifier.OnCommit)
 	s.catalog.Subscribe(func(e catalog.Event) {
 		if e.After == nil {
 			s.copies.Forget(read.SeriesPrefix(e.Before.Table))

@@ -43,7 +43,7 @@ func TestReadsWaitForNoCommit(t *testing.T) {
 	w.wantRows("t", "1,calm")
 	same(w, "paused before its commit", w.get("slow").Paused, false)
 	same(w, "the history", w.history("t")[0].ID, run.ID)
-	_, err := w.SQL(t.Context(), boss, `SELECT * FROM {{ ref "t" }}`)
+	_, err := w.SQL(t.Context(), boss, api.SQLRequest{SQL: `SELECT * FROM {{ ref "t" }}`})
 	w.ok(err)
 	close(open)
 	w.ok(<-paused)
@@ -85,7 +85,7 @@ func TestACallerWhoLeavesIsNoFaultOfTheServer(t *testing.T) {
 	w := onDuckDB(t)
 	ctx, leave := context.WithCancel(t.Context())
 	time.AfterFunc(50*time.Millisecond, leave)
-	_, err := w.SQL(ctx, boss, "SELECT count(*) FROM range(1000000000000)")
+	_, err := w.SQL(ctx, boss, api.SQLRequest{SQL: "SELECT count(*) FROM range(1000000000000)"})
 	same(w, "the cause is kept", errors.Is(fault.From(err).Within("sql"), context.Canceled), true)
 }
 

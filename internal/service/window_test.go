@@ -174,9 +174,9 @@ func TestABadResultChangesNothing(t *testing.T) {
 		w.exec("DELETE FROM items", "INSERT INTO items (id, note) VALUES ('a', 'new')", bad.change)
 		same(w, "whether the cost is unknown", w.fails("t", march(2), bad.code, bad.word).Cost.Unknown, false)
 		w.wantRows("t", "a,old b,old")
-		api := w.get("t")
-		same(w, "the day covered", api.CoveredThrough.Day(), 1)
-		same(w, "stale", api.Stale, true)
+		shown := w.get("t")
+		same(w, "the day covered", shown.CoveredThrough.Day(), 1)
+		same(w, "stale", shown.Stale, true)
 	}
 }
 

@@ -179,15 +179,15 @@ func (w *world) tryPut(c auth.Caller, name, fields string, rebuild ...bool) (api
 	if len(rebuild) > 0 {
 		options.Rebuild = &rebuild[0]
 	}
-	api, _, err := w.Put(w.Context(), c, def, options)
-	return api, err
+	shown, _, err := w.Put(w.Context(), c, def, options)
+	return shown, err
 }
 
 func (w *world) put(name, fields string, rebuild ...bool) api.API {
 	w.Helper()
-	api, err := w.tryPut(boss, name, fields, rebuild...)
+	shown, err := w.tryPut(boss, name, fields, rebuild...)
 	w.ok(err)
-	return api
+	return shown
 }
 
 func (w *world) putError(name, fields string, rebuild ...bool) error {
@@ -245,9 +245,9 @@ func (w *world) failed(run api.Run, code fault.Code, words ...string) api.Run {
 
 func (w *world) get(name string) api.API {
 	w.Helper()
-	api, err := w.Get(boss, name)
+	shown, err := w.Get(boss, name)
 	w.ok(err)
-	return api
+	return shown
 }
 
 func (w *world) history(name string) []api.Run {

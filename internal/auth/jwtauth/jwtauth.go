@@ -148,7 +148,8 @@ func (v *Verifier) recall(hash [sha256.Size]byte, size int) verified {
 // remember needs v.mu.
 func (v *Verifier) remember(hash [sha256.Size]byte, known verified, size int) {
 	const overhead = 512 // the Token, its map of claims, and the entry
-	if v.recentBytes += size + overhead; v.recentBytes > generationBytes {
+	v.recentBytes += size + overhead
+	if v.recentBytes > generationBytes {
 		v.older, v.recent, v.recentBytes = v.recent, map[[sha256.Size]byte]verified{}, size+overhead
 	}
 	v.recent[hash] = known
