@@ -29,14 +29,14 @@ func measureQueries(b *bench) {
 	pg := b.startPostgres()
 	pg.loadEvents(b.csv())
 
-	least := 0
+	threshold := 0
 	// unseen is a side: the median seconds of n queries, each with a new value.
 	unseen := func(n int, template string, ask func(string) float64) func() float64 {
 		return func() float64 {
 			var taken samples
 			for range n {
-				least++
-				taken = append(taken, ask(strings.Replace(template, "{}", fmt.Sprint(least), 1)))
+				threshold++
+				taken = append(taken, ask(strings.Replace(template, "{}", fmt.Sprint(threshold), 1)))
 			}
 			return taken.median()
 		}

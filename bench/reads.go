@@ -93,11 +93,11 @@ func measureReads(b *bench) {
 		taken := alternate(b.rounds, sides...)
 		whole, tenth := taken[0], taken[1]
 		for _, peer := range []struct {
-			name  string
-			rates samples
-			least float64
+			name     string
+			rates    samples
+			minRatio float64
 		}{{"PostgreSQL", taken[2], 1}, {"Datasette", taken[3], 50}} {
-			report(kind.name+", against "+peer.name, perSecond, whole, peer.rates, atLeast(peer.least))
+			report(kind.name+", against "+peer.name, perSecond, whole, peer.rates, atLeast(peer.minRatio))
 			report(withATenth, perSecond, tenth, peer.rates, noTarget)
 		}
 	}
@@ -106,7 +106,7 @@ func measureReads(b *bench) {
 	for _, kind := range []struct {
 		name, path string
 		from       func(reading) choices
-		least      float64
+		minRatio   float64
 	}{
 		{"a page by cursor, at any depth", cursorPath, func(r reading) choices { return b.choices(r.walk(100)) }, 0.8},
 		{"a page filtered by an index", accountPath, func(reading) choices { return byAccount }, 0.5},
@@ -117,7 +117,7 @@ func measureReads(b *bench) {
 		}
 		alternate(2, sides[0])
 		taken := alternate(b.rounds, sides...)
-		report(kind.name+", against the first page", perSecond, taken[0], taken[2], atLeast(kind.least))
+		report(kind.name+", against the first page", perSecond, taken[0], taken[2], atLeast(kind.minRatio))
 		report(withATenth, perSecond, taken[1], taken[3], noTarget)
 	}
 	c.whole.reportMemory()

@@ -56,21 +56,22 @@ func (u unit) format(s samples) string {
 }
 
 // A target bounds the ratio of Tideline's figure to its baseline.
-type target struct{ least, most float64 }
+type target struct{ min, max float64 }
 
 var noTarget target
 
 func atLeast(ratio float64) target { return target{ratio, math.Inf(1)} }
 func atMost(ratio float64) target  { return target{0, ratio} }
 
-func (t target) judge(ratio float64) (bound, verdict string) {
+func (t target) check(ratio float64) (bound, verdict string) {
 	if t == noTarget {
 		return "", ""
 	}
-	if bound = "≤ " + number(t.most); t.least > 0 {
-		bound = "≥ " + number(t.least)
+	bound = "≤ " + number(t.max)
+	if t.min > 0 {
+		bound = "≥ " + number(t.min)
 	}
-	if ratio >= t.least && ratio <= t.most {
+	if ratio >= t.min && ratio <= t.max {
 		return bound, "met"
 	}
 	return bound, "**missed**"
@@ -82,6 +83,6 @@ func printHeader() {
 
 func report(what string, u unit, ours, baseline samples, t target) {
 	ratio := ours.median() / baseline.median()
-	bound, verdict := t.judge(ratio)
+	bound, verdict := t.check(ratio)
 	fmt.Printf("| %s | %s | %s | %s | %s | %s |\n", what, u.format(ours), u.format(baseline), number(ratio), bound, verdict)
 }

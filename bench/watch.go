@@ -170,11 +170,11 @@ func (l *lake) play(history string, perDay int, changes []func() []int, t target
 			days = append(days, l.today) // unless the change has refreshed it already
 		}
 		query := engine.Query{SQL: fmt.Sprintf(watchedSQL, "day IN ("+watchedDayList(days...)+")"), Zone: time.UTC}
-		least := costing.DefaultWeights().Cost(must(l.engine.Run(l.b.ctx, query, &engine.Result{}))).CU
+		changedDays := costing.DefaultWeights().Cost(must(l.engine.Run(l.b.ctx, query, &engine.Result{}))).CU
 		run := l.refreshOn("watched", l.today)
 		own := spentOn(run, api.Fetch, api.Probe, api.Watch)
-		log.Printf("%s %d: %.0f CU with %.0f of metadata, against %.0f for the days %v; %v", history, i, own, run.WatchCU, least, days, run.Inputs)
-		ideal, watched, metadata, checks = ideal+least, watched+own, metadata+run.WatchCU, checks+run.Cost.CU-own
+		log.Printf("%s %d: %.0f CU with %.0f of metadata, against %.0f for the days %v; %v", history, i, own, run.WatchCU, changedDays, days, run.Inputs)
+		ideal, watched, metadata, checks = ideal+changedDays, watched+own, metadata+run.WatchCU, checks+run.Cost.CU-own
 		lookback, full = lookback+l.refreshOn("lookback", l.today).Cost.CU, full+l.refreshOn("full", l.today).Cost.CU
 		rows := func(name string) []byte { return l.get("/v1/apis/" + name + "/export?format=csv") }
 		if !bytes.Equal(rows("watched"), rows("full")) {

@@ -198,7 +198,8 @@ func unpackEntries(dir string, profile kv.Profile, guard *disk.Guard, in io.Read
 			return err
 		}
 		ops = append(ops, kv.Set(bytes.Clone(entry[:keyLen]), entry[keyLen:]))
-		if size += len(entry); len(ops) == kv.BatchOps || size >= kv.BatchBytes/2 {
+		size += len(entry)
+		if len(ops) == kv.BatchOps || size >= kv.BatchBytes/2 {
 			if err := db.Write(ops); err != nil {
 				return err
 			}

@@ -12,9 +12,9 @@ import (
 const (
 	maxLookupWorkers = 4
 	// Fewer keys are not worth a goroutine.
-	leastScouted = 32
+	minKeysPerWorker = 32
 	// A lookupWorker stops once it has copied this much, and leaves the rest to Get.
-	maxScoutedBytes = 1 << 20
+	maxWorkerBytes = 1 << 20
 )
 
 // Finder looks up ascending primary keys for a merge, and evicts none of the
@@ -55,7 +55,7 @@ func (f *Finder) Expect(keys [][]byte) {
 		f.all = append(f.all, answer{key: key})
 	}
 	f.ahead = f.all
-	n := min(len(f.workers), len(keys)/leastScouted)
+	n := min(len(f.workers), len(keys)/minKeysPerWorker)
 	for n > 1 && !pace.MayHelp(n-2) {
 		n--
 	}
@@ -73,7 +73,7 @@ func (f *Finder) Expect(keys [][]byte) {
 
 func (s *lookupWorker) answer(share []answer) {
 	s.rows = s.rows[:0]
-	for i := 0; i < len(share) && len(s.rows) < maxScoutedBytes; i++ {
+	for i := 0; i < len(share) && len(s.rows) < maxWorkerBytes; i++ {
 		row, state, err := s.finder.Find(share[i].key)
 		if err != nil {
 			return // Get meets it again

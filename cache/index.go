@@ -33,7 +33,8 @@ func (st *Staging) openIndexes() (err error) {
 		x := &indexEdit{Index: index, columns: st.layout.Columns, old: tree.New(0, st.table.source, s.pool)}
 		if st.base != nil {
 			at := slices.IndexFunc(st.base.layout.Indexes, index.equal)
-			if x.late = at < 0; !x.late {
+			x.late = at < 0
+			if !x.late {
 				x.old = st.base.trees[at+1]
 			}
 		}
@@ -49,7 +50,8 @@ func (st *Staging) openIndexes() (err error) {
 func (x *indexEdit) change(primary []byte, now, was *Entry) error {
 	x.key = x.key[:0]
 	if now != nil {
-		if x.key = table.AppendRowKey(x.key, x.columns, x.Columns, now.Row); len(x.key) > maxIndexedBytes {
+		x.key = table.AppendRowKey(x.key, x.columns, x.Columns, now.Row)
+		if len(x.key) > maxIndexedBytes {
 			return fault.New(fault.TooLarge, "a row has more than %d KiB in the columns of the index on %q", maxIndexedBytes>>10, x.columns[x.Columns[0]].Name).
 				WithHint("Remove that index, or index a shorter column.")
 		}
@@ -65,7 +67,8 @@ func (x *indexEdit) change(primary []byte, now, was *Entry) error {
 			return nil
 		}
 	}
-	if x.value = append(x.value[:0], byte(now.state())); x.Covering {
+	x.value = append(x.value[:0], byte(now.state()))
+	if x.Covering {
 		x.value = append(x.value, now.Row...)
 	}
 	return x.changes.Add(x.key, x.value)

@@ -45,7 +45,8 @@ func (it *Iter) open(v *Version, r Range) {
 		return
 	}
 	index := v.layout.Indexes[r.Index-1]
-	if it.parts = len(index.Columns); !index.Covering {
+	it.parts = len(index.Columns)
+	if !index.Covering {
 		it.rows = new(v.trees[0].Cursor(tree.Span{Hidden: true, Bulk: r.Bulk}))
 	}
 }
@@ -57,7 +58,7 @@ func (it *Iter) Next() bool {
 }
 
 // Seek moves on to the first entry whose key is at least key, or in reverse at
-// most key. It stays put if the current entry is one, and may be the first move.
+// maxRows key. It stays put if the current entry is one, and may be the first move.
 func (it *Iter) Seek(key []byte) bool {
 	it.resolved = false
 	return it.keys.Seek(key)
@@ -99,14 +100,14 @@ func (it *Iter) Rendered(r *Renderer) []byte {
 	return it.scratch
 }
 
-// Skim moves over at most most rows that r has written side by side, from the
+// Skim moves over up to maxRows rows that r has written side by side, from the
 // current one on, and returns them if they are under room bytes. It stops on a
 // row that it has not returned, which may be the current one.
-func (it *Iter) Skim(r *Renderer, most, room int) (rendered []byte, rows int) {
+func (it *Iter) Skim(r *Renderer, maxRows, room int) (rendered []byte, rows int) {
 	if it.rows != nil {
 		return nil, 0
 	}
-	return it.keys.Skim(r.ID, most, room)
+	return it.keys.Skim(r.ID, maxRows, room)
 }
 
 func (it *Iter) atRow() *tree.Cursor {
@@ -120,7 +121,8 @@ func (it *Iter) atRow() *tree.Cursor {
 }
 
 func (it *Iter) resolve() bool {
-	if it.resolved = it.rows.Find(it.PrimaryKey()); it.resolved {
+	it.resolved = it.rows.Find(it.PrimaryKey())
+	if it.resolved {
 		return true
 	}
 	err := it.rows.Err()

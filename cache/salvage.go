@@ -43,7 +43,8 @@ func Salvage(dir string, o Options) (result Salvaged, err error) {
 	if err != nil {
 		return result, err
 	}
-	if result.Damage = found.damage(); len(result.Damage) > len(found.ownDamage) {
+	result.Damage = found.damage()
+	if len(result.Damage) > len(found.ownDamage) {
 		if result.Kept, err = os.MkdirTemp(dir, "damaged-"); err != nil {
 			return result, disk.Failed("salvaging", err)
 		}

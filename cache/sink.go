@@ -64,7 +64,8 @@ func (k *chunkSink) sendAndUnlock() error {
 
 // undo deletes all that was written.
 func (k *chunkSink) undo() error {
-	if k.batch = nil; !k.stored {
+	k.batch = nil
+	if !k.stored {
 		return nil
 	}
 	return k.store.free(k.table, k.written, tree.NewMarks())

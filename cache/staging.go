@@ -233,7 +233,8 @@ func (st *Staging) abandon() {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.staging = nil; pinned {
+	t.staging = nil
+	if pinned {
 		t.orphans = append(t.orphans, st.result)
 	}
 	t.needsSweep = t.needsSweep || err != nil

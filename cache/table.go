@@ -62,7 +62,8 @@ func (s *Store) table(id TableID) (*tableState, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if t = s.tables[id]; t != nil {
+	t = s.tables[id]
+	if t != nil {
 		return t, nil
 	}
 	t = &tableState{id: id, source: func(chunk tree.ID, use func([]byte)) (bool, error) {

@@ -87,13 +87,14 @@ func (s *Store) Version(t TableID, number uint64) (*Version, error) {
 	state.mu.RLock()
 	defer state.mu.RUnlock()
 	i, found := slices.BinarySearchFunc(state.versions, number, func(v *Version, n uint64) int { return cmp.Compare(v.number, n) })
-	if !found || !state.versions[i].pin() {
+	if !found || !state.versions[i].TryRetain() {
 		return nil, ErrNoVersion
 	}
 	return state.versions[i], nil
 }
 
-func (v *Version) pin() bool {
+// TryRetain adds a pin to a version that may have none. It fails if the version has been freed.
+func (v *Version) TryRetain() bool {
 	if v.pins.Add(1) > 0 {
 		return true
 	}
@@ -117,9 +118,6 @@ func (v *Version) Retain() *Version {
 	v.pins.Add(1)
 	return v
 }
-
-// TryRetain adds a pin to a version that may have none. It fails if the version has been freed.
-func (v *Version) TryRetain() bool { return v.pin() }
 
 // Release removes one pin.
 func (v *Version) Release() { v.pins.Add(-1) }

@@ -97,7 +97,8 @@ func (n needs) shortest(target float64) (periods int) {
 	slices.Sort(order)
 	all, caught := n.upTo(endless), int64(0)
 	for _, periods = range order {
-		if caught += n[periods]; float64(caught)/float64(all) >= target {
+		caught += n[periods]
+		if float64(caught)/float64(all) >= target {
 			break
 		}
 	}
@@ -108,28 +109,28 @@ func (n needs) shortest(target float64) (periods int) {
 // observed changes, which is above 0 and at most 1.
 func (e Evidence) Advise(s Setting, target float64) Advice {
 	a := Advice{Current: s.Lookback.String(), Target: target, Warnings: []fault.Warning{}}
-	current, most, least := s.periods(s.Lookback), needs{}, needs{}
+	current, upperBounds, lowerBounds := s.periods(s.Lookback), needs{}, needs{}
 	for _, d := range e.Days {
 		a.ObservedRuns += d.Runs
 		a.MissedChanges += d.Missed
 		a.SeesBeyond = a.SeesBeyond || d.Depth > current
 		for _, l := range d.Late {
-			most[l.Most] += l.Rows
-			least[l.Least] += l.Rows
+			upperBounds[l.Most] += l.Rows
+			lowerBounds[l.Least] += l.Rows
 			a.ObservedChanges += l.Rows
 			if l.Least < l.Most {
 				a.UncertainChanges += l.Rows
 			}
 		}
 	}
-	all, rare := maps.Clone(most), e.rareAndDear(s, current)
+	all, rare := maps.Clone(upperBounds), e.rareAndDear(s, current)
 	for _, l := range rare {
-		most[l.Most], least[l.Least], a.RareChanges = most[l.Most]-l.Rows, least[l.Least]-l.Rows, a.RareChanges+l.Rows
+		upperBounds[l.Most], lowerBounds[l.Least], a.RareChanges = upperBounds[l.Most]-l.Rows, lowerBounds[l.Least]-l.Rows, a.RareChanges+l.Rows
 	}
-	for _, n := range [...]needs{most, least} {
+	for _, n := range [...]needs{upperBounds, lowerBounds} {
 		maps.DeleteFunc(n, func(_ int, rows int64) bool { return rows == 0 })
 	}
-	longest, best := most.shortest(1), most.shortest(target)
+	longest, best := upperBounds.shortest(1), upperBounds.shortest(target)
 	enough := a.ObservedRuns >= enoughRuns && s.Grain.Between(e.Since.In(s.Covered.Location()), s.Covered) >= enoughPeriods
 	switch {
 	case a.ObservedChanges == 0:
@@ -140,9 +141,9 @@ func (e Evidence) Advise(s Setting, target float64) Advice {
 	case !enough && a.MissedChanges == 0 && longest <= current:
 		a.Reason = fmt.Sprintf("There is too little to go on: the advice needs %d runs over %d periods, or one missed change.", enoughRuns, enoughPeriods)
 	default:
-		a.Recommended, a.AtLeast = new(s.Grain.Periods(best).String()), new(s.Grain.Periods(least.shortest(target)).String())
+		a.Recommended, a.AtLeast = new(s.Grain.Periods(best).String()), new(s.Grain.Periods(lowerBounds.shortest(target)).String())
 		a.Reason = fmt.Sprintf("A lookback of %s would have caught %s of the %s that %s found.",
-			*a.Recommended, display.Count(most.upTo(best)), display.Plural(a.ObservedChanges, "change"), display.Plural(a.ObservedRuns, "run"))
+			*a.Recommended, display.Count(upperBounds.upTo(best)), display.Plural(a.ObservedChanges, "change"), display.Plural(a.ObservedRuns, "run"))
 		if *a.AtLeast != *a.Recommended {
 			a.Reason += fmt.Sprintf(" Some arrived at an unknown time between two readings of their period, so as little as %s may do;"+
 				" audits closer together would tell.", *a.AtLeast)
@@ -158,7 +159,7 @@ func (e Evidence) Advise(s Setting, target float64) Advice {
 	if len(e.Model.Refreshes) == 0 && e.Model.Whole != nil {
 		a.Reason += " No incremental run has been measured, so the estimates assume that the engine skips the periods outside a window."
 	}
-	a.Warnings = append(a.Warnings, edgeWarnings(a, most, max(current, s.periods(s.ProbeLookback)))...)
+	a.Warnings = append(a.Warnings, edgeWarnings(a, upperBounds, max(current, s.periods(s.ProbeLookback)))...)
 	before := int64(0)
 	for _, periods := range candidates(current, best, all.shortest(1)) {
 		caught := all.upTo(periods)
@@ -177,36 +178,36 @@ func (e Evidence) rareAndDear(s Setting, current int) (dear []Lateness) {
 	if now == nil || *now == 0 {
 		return nil
 	}
-	usual := current
+	typical := current
 	for _, d := range e.Days {
 		for _, l := range d.Late {
 			if l.Most > current && *e.Model.refreshCU(s, l.Most) > dearFactor*(*now) {
 				dear = append(dear, l)
 			} else {
-				usual = max(usual, l.Most)
+				typical = max(typical, l.Most)
 			}
 		}
 	}
 	// A need near the usual ones is the end of their tail, and will come again.
-	inTail := slices.ContainsFunc(dear, func(l Lateness) bool { return l.Most <= 2*usual })
+	inTail := slices.ContainsFunc(dear, func(l Lateness) bool { return l.Most <= 2*typical })
 	if inTail || len(dear) > max(rareFindings, len(e.Days)/rareDays) {
 		return nil
 	}
 	return dear
 }
 
-func edgeWarnings(a Advice, most needs, current int) []fault.Warning {
-	if beyond := most.upTo(endless) - most.upTo(current); beyond > 0 {
+func edgeWarnings(a Advice, upperBounds needs, current int) []fault.Warning {
+	if beyond := upperBounds.upTo(endless) - upperBounds.upTo(current); beyond > 0 {
 		return []fault.Warning{fault.Warn("lookback_too_short",
 			"The lookback of %s is too short for %s. Widen it, and repair any that the cache still lacks.", a.Current, display.Plural(beyond, "observed change"))}
 	}
-	late := most.upTo(endless) - most[0]
-	if a.SeesBeyond || current == 0 || late == 0 || float64(most[current]) < edgeShare*float64(late) {
+	late := upperBounds.upTo(endless) - upperBounds[0]
+	if a.SeesBeyond || current == 0 || late == 0 || float64(upperBounds[current]) < edgeShare*float64(late) {
 		return nil
 	}
 	return []fault.Warning{fault.Warn("changes_at_edge",
 		"The oldest period that a lookback of %s reads had %s of the %s, so more may lie beyond it. Run a verify to see.",
-		a.Current, display.Count(most[current]), display.Plural(late, "late change"))}
+		a.Current, display.Count(upperBounds[current]), display.Plural(late, "late change"))}
 }
 
 func candidates(current, best, longest int) []int {

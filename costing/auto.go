@@ -147,7 +147,8 @@ func (a Auto) Step(e Evidence, s Setting, l Limits, o Outcome) (Auto, *FollowUp)
 		a.Swept = period.Later(a.Swept, r.Range.Intersect(period.Range{End: settled}).End)
 	}
 	move := func(to int, reason string, args ...any) {
-		if to = l.clamp(s, to); to != a.Periods {
+		to = l.clamp(s, to)
+		if to != a.Periods {
 			m := Move{s.Covered.UTC(), o.Run, s.Grain.Periods(a.Periods).String(), s.Grain.Periods(to).String(), fmt.Sprintf(reason, args...)}
 			a.Periods, a.Moves = to, keepLast(a.Moves, m, keptMoves)
 		}

@@ -119,14 +119,15 @@ func (e Evidence) Observe(r Reading) (Evidence, Finding) {
 		if missed && r.Kind == Verified {
 			found.Unmended = &period.Range{Start: cmp.Or(found.Unmended, &period.Range{Start: at}).Start, End: r.Grain.Next(at)}
 		}
-		if rows -= e.Drift[second]; rows <= 0 {
+		rows -= e.Drift[second]
+		if rows <= 0 {
 			continue
 		}
-		most := max(0, r.Grain.Between(at, r.Margin.Before(r.Before)))
-		least := min(most, max(0, r.Grain.Between(r.Margin.After(at), e.lastRead(at))))
-		seen.Late = append(seen.Late, Lateness{least, most, rows})
+		maxPeriods := max(0, r.Grain.Between(at, r.Margin.Before(r.Before)))
+		minPeriods := min(maxPeriods, max(0, r.Grain.Between(r.Margin.After(at), e.lastRead(at))))
+		seen.Late = append(seen.Late, Lateness{minPeriods, maxPeriods, rows})
 		if missed {
-			found.Missed, found.Needed = found.Missed+rows, max(found.Needed, most)
+			found.Missed, found.Needed = found.Missed+rows, max(found.Needed, maxPeriods)
 		}
 	}
 	seen.Missed = found.Missed

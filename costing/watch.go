@@ -42,8 +42,8 @@ func (w Watchability) watched(methods ...engine.Method) (tables []string) {
 // ByPeriod reports whether a change to some table would cost only the periods that read it.
 func (w Watchability) ByPeriod() bool { return len(w.watched(engine.ByPeriod)) > 0 }
 
-// Judge fills in the verdict from Tables. volatile says that the SQL reads the clock or draws random numbers.
-func (w Watchability) Judge(volatile bool) Watchability {
+// WithVerdict fills in the verdict from Tables. volatile says that the SQL reads the clock or draws random numbers.
+func (w Watchability) WithVerdict(volatile bool) Watchability {
 	list := func(tables []string) string { return strings.Join(tables, ", ") }
 	blind, whole := w.watched(engine.NotWatched, engine.UnchangedOnly, Unreadable), w.watched(engine.AsWhole)
 	switch {
@@ -98,7 +98,8 @@ func (e Evidence) AdviseWatch(s Setting) *WatchAdvice {
 			a.Reason = fmt.Sprintf("Reading only the periods that changed would cost about %s CU a refresh, against %s now.", display.Units(a.EstimatedCU), display.Units(now))
 		}
 	}
-	if a.Safer = beyond > 0; a.Safer {
+	a.Safer = beyond > 0
+	if a.Safer {
 		a.Reason = strings.TrimSpace(fmt.Sprintf("It would have found the %s beyond the lookback, with no audit. %s", display.Plural(beyond, "change"), a.Reason))
 	}
 	if !a.Safer && !a.Cheaper {

@@ -50,7 +50,7 @@ func TestWatchIsAdvisedOnlyWhereItGainsAndCanBeHad(t *testing.T) {
 		{[]int{0, 53}, "as_whole", WatchAdvice{Safer: true}},
 		{[]int{0, 53}, "not_watched", WatchAdvice{}},
 	} {
-		tables := Watchability{Tables: []WatchedTable{{Table: "sales", Method: c.method}}}.Judge(false)
+		tables := Watchability{Tables: []WatchedTable{{Table: "sales", Method: c.method}}}.WithVerdict(false)
 		var got WatchAdvice
 		if a := (Advice{Watch: evidence(c.lateness...).AdviseWatch(week)}).WithWatch(tables).Watch; a != nil {
 			got = WatchAdvice{Safer: a.Safer, Cheaper: a.Cheaper}

@@ -20,9 +20,9 @@ const (
 	defaultMaxShrink  = 0.5
 	defaultAuditShare = 0.1
 	defaultAuditSlice = 7
-	autoLeast         = 1
+	autoMinPeriods    = 1
 	autoFirst         = 3
-	autoMost          = 30
+	autoMaxPeriods    = 30
 )
 
 // Compile makes every check that needs no engine, and fills in the defaults.
@@ -164,18 +164,18 @@ func (s *Spec) readLookback() error {
 		return nil
 	}
 	// A bound that is not given yields to one that is.
-	most := durationOf(d.MaxLookback, s.Grain.Periods(autoMost))
-	least := durationOf(d.MinLookback, shorter(s.Grain.Periods(autoLeast), most))
-	if least.Approx() > most.Approx() {
+	longest := durationOf(d.MaxLookback, s.Grain.Periods(autoMaxPeriods))
+	shortest := durationOf(d.MinLookback, shorter(s.Grain.Periods(autoMinPeriods), longest))
+	if shortest.Approx() > longest.Approx() {
 		if d.MaxLookback != "" {
-			return invalid("min_lookback", "Lower it, or raise max_lookback.", "%s is longer than max_lookback, %s", least, most)
+			return invalid("min_lookback", "Lower it, or raise max_lookback.", "%s is longer than max_lookback, %s", shortest, longest)
 		}
-		most = least
+		longest = shortest
 	}
-	s.Auto = &Auto{Min: least, Max: most, Share: *cmp.Or(d.AuditShare, new(defaultAuditShare))}
-	s.Lookback = shorter(s.Grain.Periods(autoFirst), most)
-	if least.Approx() > s.Lookback.Approx() {
-		s.Lookback = least
+	s.Auto = &Auto{Min: shortest, Max: longest, Share: *cmp.Or(d.AuditShare, new(defaultAuditShare))}
+	s.Lookback = shorter(s.Grain.Periods(autoFirst), longest)
+	if shortest.Approx() > s.Lookback.Approx() {
+		s.Lookback = shortest
 	}
 	return nil
 }

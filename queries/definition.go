@@ -129,7 +129,8 @@ func (d Definition) normalised() Definition {
 		}
 	}
 	for _, sql := range []*string{&d.BackfillSQL, &d.IncrementalSQL, &d.ProbeSQL} {
-		if *sql = lineEnd.ReplaceAllString(strings.TrimLeft(*sql, "\ufeff"), "\n"); strings.TrimSpace(*sql) == "" {
+		*sql = lineEnd.ReplaceAllString(strings.TrimLeft(*sql, "\ufeff"), "\n")
+		if strings.TrimSpace(*sql) == "" {
 			*sql = ""
 		}
 	}

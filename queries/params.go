@@ -143,7 +143,8 @@ func compileParam(name string, d Param, zone *time.Location) (ParamSpec, *fault.
 		if err != nil {
 			return p, invalid(field+"."+declared.key, "Give a value that fits the parameter's type and limits.", "%v", err)
 		}
-		if *declared.into = values; declared.key == "min" {
+		*declared.into = values
+		if declared.key == "min" {
 			p.Min = values[0]
 		} else if declared.key == "max" {
 			p.Max = values[0]
@@ -171,7 +172,8 @@ func (p *ParamSpec) setType(name string) error {
 func (p ParamSpec) parseJSON(raw json.RawMessage, list bool) ([]table.Value, error) {
 	items := []json.RawMessage{raw}
 	if list && bytes.HasPrefix(raw, []byte("[")) {
-		if items = nil; json.Unmarshal(raw, &items) != nil {
+		items = nil
+		if json.Unmarshal(raw, &items) != nil {
 			return nil, errors.New("it is not a list")
 		}
 	}
@@ -342,7 +344,8 @@ func (s *EndpointSpec) unknownParam(given map[string][]string) error {
 func (s *EndpointSpec) EmptyArguments() []Argument {
 	arguments := make([]Argument, len(s.Params))
 	for i, p := range s.Params {
-		if arguments[i] = p.argument(nil); p.List {
+		arguments[i] = p.argument(nil)
+		if p.List {
 			arguments[i].Value = table.Value{} // DuckDB binds a NULL list without its type
 		}
 	}

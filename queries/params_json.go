@@ -49,7 +49,8 @@ func bindJSON(name string, raw json.RawMessage) (Argument, error) {
 		Value json.RawMessage
 	}{Value: raw}
 	if bytes.HasPrefix(raw, []byte("{")) {
-		if typed.Value = nil; json.Unmarshal(raw, &typed) != nil || typed.Type == "" || typed.Value == nil {
+		typed.Value = nil
+		if json.Unmarshal(raw, &typed) != nil || typed.Type == "" || typed.Value == nil {
 			return Argument{}, errors.New("an object needs a type and a value")
 		}
 	}

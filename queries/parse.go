@@ -139,7 +139,8 @@ func (lines fieldLines) decode(n *yaml.Node, target any, field string) error {
 			*t = mapOf(n)
 		}
 	case *map[string]Param:
-		if expected = "a map of names to parameters"; n.Kind == yaml.MappingNode {
+		expected = "a map of names to parameters"
+		if n.Kind == yaml.MappingNode {
 			return lines.decodeParams(n, t)
 		}
 	case *json.RawMessage:
@@ -153,7 +154,8 @@ func (lines fieldLines) decode(n *yaml.Node, target any, field string) error {
 		if word == "none" {
 			return nil
 		}
-		if *t, expected = &(Snapshots{}), "every and keep"; n.Kind == yaml.MappingNode {
+		*t, expected = &(Snapshots{}), "every and keep"
+		if n.Kind == yaml.MappingNode {
 			return lines.decodeFields(n, reflect.ValueOf(*t).Elem(), field+".")
 		}
 	case **AuditRule:

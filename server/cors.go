@@ -23,7 +23,8 @@ func (o origins) allow(h http.Header, r *http.Request) {
 	origin := "*"
 	if !slices.Contains(o, origin) {
 		h.Add("Vary", "Origin") // also when there is none, or a cache would give that reply to everyone
-		if origin = r.Header.Get("Origin"); !slices.Contains(o, origin) {
+		origin = r.Header.Get("Origin")
+		if !slices.Contains(o, origin) {
 			return
 		}
 	}

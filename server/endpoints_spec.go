@@ -41,7 +41,8 @@ func endpointSpec(shape service.EndpointShape) specDocument {
 func endpointParameter(p queries.ParamSpec) specParameter {
 	literal := func(v table.Value) json.RawMessage { return table.Style{}.AppendJSON(nil, p.Type, v) }
 	s := valueSchema(p.Type, table.Style{})
-	if s.Nullable = false; p.Type.Kind == table.Double {
+	s.Nullable = false
+	if p.Type.Kind == table.Double {
 		s = &specSchema{Type: "number", Format: "double"}
 	}
 	for _, v := range p.OneOf {
@@ -66,7 +67,8 @@ func endpointParameter(p queries.ParamSpec) specParameter {
 	}
 	if p.List {
 		s = specArray(s)
-		if s.MaxItems = queries.MaxListItems; defaults != nil {
+		s.MaxItems = queries.MaxListItems
+		if defaults != nil {
 			s.Default, _ = json.Marshal(defaults) // each is valid JSON
 		}
 	} else if defaults != nil {

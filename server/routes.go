@@ -127,9 +127,9 @@ func listed[T any](ask func(auth.Caller) ([]T, error)) handler {
 
 // history answers with a page of what the service keeps for the name in the path.
 func history[T any](ask func(auth.Caller, string, api.Page) ([]T, string, error)) handler {
-	const usual, most = 100, 1000
+	const defaultLimit, maxLimit = 100, 1000
 	return func(c *gin.Context, caller auth.Caller) error {
-		limit, err := intParam(c, "limit", usual, most)
+		limit, err := intParam(c, "limit", defaultLimit, maxLimit)
 		if err != nil {
 			return err
 		}

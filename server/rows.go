@@ -99,7 +99,8 @@ func appendKeySegments(key []string, u *url.URL) ([]string, error) {
 	}
 	for more := true; more; {
 		var segment string
-		if segment, path, more = strings.Cut(path, "/"); u.RawPath != "" {
+		segment, path, more = strings.Cut(path, "/")
+		if u.RawPath != "" {
 			var err error
 			if segment, err = url.PathUnescape(segment); err != nil {
 				return nil, fault.New(fault.BadRequest, "the key is not properly percent-encoded").WithHint("Write a percent sign as %%25.")
@@ -120,7 +121,8 @@ func nextLink(u *url.URL, cursor string) string {
 	link.WriteByte('?')
 	for pair := range strings.SplitSeq(u.RawQuery, "&") {
 		name, _, _ := strings.Cut(pair, "=")
-		if name, _ = url.QueryUnescape(name); pair == "" || name == "cursor" {
+		name, _ = url.QueryUnescape(name)
+		if pair == "" || name == "cursor" {
 			continue
 		}
 		for i := range len(pair) {

@@ -127,7 +127,8 @@ func acceptsGzip(r *http.Request) bool {
 			coding, weight, _ := strings.Cut(entry, ";")
 			_, weight, weighted := strings.Cut(weight, "=")
 			wanted := !weighted || strings.Trim(weight, "0. ") != ""
-			if coding = strings.TrimSpace(coding); strings.EqualFold(coding, "gzip") {
+			coding = strings.TrimSpace(coding)
+			if strings.EqualFold(coding, "gzip") {
 				return wanted
 			}
 			byWildcard = byWildcard || (coding == "*" && wanted)

@@ -98,7 +98,8 @@ func (r *rowsReply) setDriftHeader() {
 func clientHas(r *http.Request, etag string) bool {
 	for _, line := range r.Header["If-None-Match"] {
 		for tag := range strings.SplitSeq(line, ",") {
-			if tag = strings.TrimSpace(tag); tag == "*" || strings.TrimPrefix(tag, "W/") == strings.TrimPrefix(etag, "W/") {
+			tag = strings.TrimSpace(tag)
+			if tag == "*" || strings.TrimPrefix(tag, "W/") == strings.TrimPrefix(etag, "W/") {
 				return true
 			}
 		}

@@ -117,7 +117,8 @@ func pathsOf(src *read.Source) map[string]specPath {
 			name += "_" + strconv.Itoa(i+1)
 		}
 		s := valueSchema(c.Type, src.Style)
-		if s.Nullable = false; s.Type == "" || len(c.Type.Fields) > 0 {
+		s.Nullable = false
+		if s.Type == "" || len(c.Type.Fields) > 0 {
 			s = text
 		}
 		rowPath += "/{" + name + "}"

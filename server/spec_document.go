@@ -180,7 +180,8 @@ func valueSchema(t table.Type, style table.Style) *specSchema {
 	case table.Boolean:
 		s.Type = "boolean"
 	case table.Integer:
-		if s.Type = "integer"; t.Bits == 0 {
+		s.Type = "integer"
+		if t.Bits == 0 {
 			s.Format = "int64"
 		}
 	case table.Decimal:
@@ -188,7 +189,8 @@ func valueSchema(t table.Type, style table.Style) *specSchema {
 	case table.Double:
 		s.Type, s.AnyOf = "", []*specSchema{{Type: "number", Format: "double", Nullable: true}, specText("", "NaN", "Infinity", "-Infinity")}
 	case table.Binary:
-		if s.Format = "byte"; style.Hex {
+		s.Format = "byte"
+		if style.Hex {
 			s.Format, s.Description = "", "Hexadecimal, after 0x."
 		}
 	case table.UUID, table.Date:

@@ -161,7 +161,8 @@ func decodeBody(c *gin.Context, into any) error { return decodeBodyUpTo(c, into,
 
 func decodeBodyUpTo(c *gin.Context, into any, limit int64) error {
 	body, err := readBodyUpTo(c, limit)
-	if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))); err != nil || len(body) == 0 {
+	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
+	if err != nil || len(body) == 0 {
 		return err
 	}
 	fields := jsonFields(reflect.ValueOf(into).Elem())

@@ -48,7 +48,8 @@ func walk(node parse.Node, depth int, visit func(node parse.Node, depth int) boo
 	}
 	var below []parse.Node
 	branch := func(b *parse.BranchNode) {
-		if below = append(below, b.Pipe, b.List); b.ElseList != nil {
+		below = append(below, b.Pipe, b.List)
+		if b.ElseList != nil {
 			below = append(below, b.ElseList)
 		}
 	}

@@ -48,7 +48,8 @@ func (t *Template) SourceLine(p Params, line, column int) int {
 func offsetOf(text string, line, column int) int {
 	offset := 0
 	for content := range strings.Lines(text) {
-		if line--; line != 0 {
+		line--
+		if line != 0 {
 			offset += len(content)
 			continue
 		}

@@ -89,7 +89,8 @@ func (s *sizer) add(v reflect.Value, depth int) {
 	if v.Kind() == reflect.Interface {
 		v = v.Elem()
 	}
-	if s.bytes += itemBytes; v.Kind() == reflect.String {
+	s.bytes += itemBytes
+	if v.Kind() == reflect.String {
 		s.bytes += v.Len()
 	}
 	switch {

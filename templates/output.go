@@ -27,7 +27,8 @@ func (o *output) Write(piece []byte) (int, error) {
 		o.WriteByte(' ')
 		o.characters++
 	}
-	if o.characters += utf8.RuneCount(piece); o.characters > maxCharacters {
+	o.characters += utf8.RuneCount(piece)
+	if o.characters > maxCharacters {
 		return 0, errTooLarge
 	}
 	if o.onWrite != nil {

@@ -25,8 +25,8 @@ const (
 	minIdle = time.Second
 	// admissionWait is how long a request waits for its turn.
 	admissionWait = 2 * time.Second
-	// Only a few connections at a time may send more than usualHeaderBytes of headers.
-	usualHeaderBytes, longHeaders = 32 << 10, 8
+	// Only a few connections at a time may send more than shortHeaderBytes of headers.
+	shortHeaderBytes, longHeaders = 32 << 10, 8
 )
 
 var errTooManyRequests = fault.New(fault.Overloaded, "the server is answering as many requests as it may").
@@ -164,7 +164,7 @@ func (c *limitedConn) Read(p []byte) (int, error) {
 	if c.idleSince.Load() == 0 {
 		return c.TCPConn.Read(p)
 	}
-	if c.headerBytes.Load() > usualHeaderBytes && !c.longHeader.Load() {
+	if c.headerBytes.Load() > shortHeaderBytes && !c.longHeader.Load() {
 		if !acquire(context.Background(), c.listener.longHeaders) {
 			return 0, &net.OpError{Op: "read", Err: os.ErrDeadlineExceeded} // net/http then hangs up
 		}

@@ -78,7 +78,7 @@ func TestRequestsPastTheLimitWaitAndThenGet503(t *testing.T) {
 func TestOnlyAFewConnectionsAtOnceMaySendLongHeaders(t *testing.T) {
 	t.Parallel()
 	l, send := serveLimited(t, 100, func(http.ResponseWriter, *http.Request) {})
-	long := get("/?" + strings.Repeat("x", 2*usualHeaderBytes))
+	long := get("/?" + strings.Repeat("x", 2*shortHeaderBytes))
 	var unfinished []net.Conn
 	for range longHeaders {
 		unfinished = append(unfinished, send(strings.TrimSuffix(long, "\r\n")))

@@ -242,7 +242,8 @@ func (s *session) delete(apis []api.API) error {
 			}
 			return err
 		}
-		if outcome.Deleted = append(outcome.Deleted, next); !s.config.JSON {
+		outcome.Deleted = append(outcome.Deleted, next)
+		if !s.config.JSON {
 			s.out.Printf("%s: deleted", next)
 		}
 		apis = slices.DeleteFunc(apis, func(a api.API) bool { return a.Name == next })

@@ -179,7 +179,8 @@ func sqlParams(cmd *cobra.Command, pairs []string) (map[string]json.RawMessage, 
 			return nil, usage(cmd, "--param takes NAME=VALUE, once for each name, and not %.80q", pair).
 				WithHint(`Write a list as JSON: --param 'shops=["north", "south"]'.`)
 		}
-		if values[name] = json.RawMessage(text); !json.Valid(values[name]) {
+		values[name] = json.RawMessage(text)
+		if !json.Valid(values[name]) {
 			values[name], _ = json.Marshal(text)
 		}
 	}

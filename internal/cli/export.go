@@ -86,7 +86,8 @@ func (o *exportOptions) run(s *session, args []string) error {
 	}
 	file := cmp.Or(strings.Join(files, ""), stdio)
 	extension := strings.ToLower(filepath.Ext(file))
-	if f = cmp.Or(f, byExtension[extension]); f == "" && (extension != "" || file != cmp.Or(o.output, stdio)) {
+	f = cmp.Or(f, byExtension[extension])
+	if f == "" && (extension != "" || file != cmp.Or(o.output, stdio)) {
 		return usage(s.cmd, "the name %s does not tell the format: give --format csv, ndjson or parquet", file)
 	}
 	f = cmp.Or(f, format.Format(when(s.config.JSON && file == stdio, string(format.NDJSON))), format.CSV)

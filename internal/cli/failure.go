@@ -63,7 +63,8 @@ func runGroup(cmd *cobra.Command, args []string) error {
 	var names []string
 	nearest := ""
 	for _, sub := range cmd.Commands() {
-		if names = append(names, sub.Name()); slices.Contains(sub.SuggestFor, args[0]) {
+		names = append(names, sub.Name())
+		if slices.Contains(sub.SuggestFor, args[0]) {
 			nearest = sub.Name()
 		}
 	}

@@ -41,7 +41,8 @@ func (s *session) follow(run api.Run) (client.Reply[api.Run], error) {
 	for waiting := true; ; {
 		select {
 		case a := <-ended:
-			if waiting = false; a.err == nil {
+			waiting = false
+			if a.err == nil {
 				return a.run, nil
 			}
 		case <-tick.C:

@@ -178,7 +178,8 @@ func (s *session) drawRows(t *screen.Table, columns []api.Column, rows []json.Ra
 	if t == nil {
 		var numbers []int
 		for i, column := range columns {
-			if cells[i] = column.Name; slices.Contains([]table.Kind{table.Integer, table.Decimal, table.Double}, column.Type) {
+			cells[i] = column.Name
+			if slices.Contains([]table.Kind{table.Integer, table.Decimal, table.Double}, column.Type) {
 				numbers = append(numbers, i)
 			}
 		}

@@ -106,7 +106,8 @@ func (f *file) texts(e entry) ([]string, error) {
 	}
 	var texts []string
 	for _, node := range nodes {
-		if node = resolve(node); isNull(node) {
+		node = resolve(node)
+		if isNull(node) {
 			continue
 		}
 		if node.Kind != yaml.ScalarNode {

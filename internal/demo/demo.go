@@ -95,9 +95,9 @@ func Run(ctx context.Context, o Options, out, log io.Writer) (err error) {
 	return a.Serve(ctx, listener) // which starts the scheduler
 }
 
-func listen(asked, usual string) (net.Listener, error) {
+func listen(asked, fallback string) (net.Listener, error) {
 	if asked == "" {
-		if listener, err := net.Listen("tcp", usual); err == nil {
+		if listener, err := net.Listen("tcp", fallback); err == nil {
 			return listener, nil
 		}
 		asked = "127.0.0.1:0"

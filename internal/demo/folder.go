@@ -29,7 +29,8 @@ func (f folder) warehouse() string { return filepath.Join(f.path, "warehouse") }
 
 // claim takes a folder that is new, empty or an earlier demo's; with no path, a temporary one.
 func claim(path string) (f folder, err error) {
-	if f.temporary = path == ""; f.temporary {
+	f.temporary = path == ""
+	if f.temporary {
 		f.path, err = os.MkdirTemp("", "tideline-demo-")
 	} else if f.path, err = filepath.Abs(path); err == nil {
 		err = f.mark()

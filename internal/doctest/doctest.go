@@ -112,7 +112,8 @@ func (sh Shell) exec(t testing.TB, text, variables string) (output string, statu
 	if cmd.ProcessState == nil {
 		t.Fatal(err)
 	}
-	if output = string(printed); sh.URL != "" {
+	output = string(printed)
+	if sh.URL != "" {
 		output = strings.ReplaceAll(output, sh.URL, usualURL)
 	}
 	return output, cmd.ProcessState.ExitCode()
@@ -146,7 +147,8 @@ func missing(want, got string) string {
 	tidy := func(line string) string { return strings.Join(strings.Fields(line), " ") }
 	rest := strings.Split(got, "\n")
 	for line := range strings.Lines(want) {
-		if line = tidy(line); line == "" {
+		line = tidy(line)
+		if line == "" {
 			continue
 		}
 		pattern := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(line), "…", ".*") + "$")

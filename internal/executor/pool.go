@@ -49,7 +49,8 @@ func (p *pool) use(caller string, delta int) *share {
 		s = &share{Weighted: semaphore.NewWeighted(p.perCaller)}
 		p.shares[caller] = s
 	}
-	if s.users += delta; s.users == 0 {
+	s.users += delta
+	if s.users == 0 {
 		delete(p.shares, caller)
 	}
 	return s

@@ -14,10 +14,10 @@ func Nearest(typed string, known []string) string {
 		return ""
 	}
 	typed = strings.ToLower(typed)
-	best, least := "", max(2, len(typed)/3)+1
+	best, minDistance := "", max(2, len(typed)/3)+1
 	for _, name := range known {
-		if d := levenshtein.ComputeDistance(typed, strings.ToLower(name)); d < least {
-			best, least = name, d
+		if d := levenshtein.ComputeDistance(typed, strings.ToLower(name)); d < minDistance {
+			best, minDistance = name, d
 		}
 	}
 	return best

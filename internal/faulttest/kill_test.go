@@ -51,7 +51,7 @@ func (p *phases) in(phase string) bool { return p.run == phase || (phase == "cle
 
 // series is an API that is moved on one generation at a time.
 type series struct {
-	api, body    string
+	name, body   string
 	step         int
 	acknowledged atomic.Int64
 }
@@ -69,8 +69,8 @@ const killRows = 3000
 func TestAKillAtAnyMomentLosesNothingAndMixesNothing(t *testing.T) {
 	t.Parallel()
 	o := &killedFolder{site: newSite(t), series: []*series{
-		{api: "merged", step: stride},
-		{api: "loaded", step: 1, body: `{"kind": "rebuild", "as_of": "` + asOf + `"}`},
+		{name: "merged", step: stride},
+		{name: "loaded", step: 1, body: `{"kind": "rebuild", "as_of": "` + asOf + `"}`},
 	}}
 	o.env = []string{"TIDELINE_KEEP_VERSIONS=100ms"}
 	o.setGeneration(stride)
@@ -156,12 +156,12 @@ func (o *killedFolder) advance(p *server, aim string) bool {
 		tr = o.series[1]
 	}
 	o.setGeneration(int(tr.acknowledged.Load()) + 1)
-	run, answered := p.tryRun(tr.api, tr.body)
+	run, answered := p.tryRun(tr.name, tr.body)
 	if !answered {
 		return false
 	}
 	if run.Status != api.Succeeded {
-		o.t.Fatalf("a run of %s failed: %v", tr.api, run.Error)
+		o.t.Fatalf("a run of %s failed: %v", tr.name, run.Error)
 	}
 	tr.acknowledged.Add(1)
 	o.runs = append(o.runs, run.ID)
@@ -169,13 +169,13 @@ func (o *killedFolder) advance(p *server, aim string) bool {
 }
 
 // read gives the generation of an export; 0 if the server died first.
-func (o *killedFolder) read(p *server, api, query string, rows, step int) (int, error) {
-	status, body, err := p.try("GET /v1/apis/"+api+"/export?format=csv&select=id,value"+query, "")
+func (o *killedFolder) read(p *server, name, query string, rows, step int) (int, error) {
+	status, body, err := p.try("GET /v1/apis/"+name+"/export?format=csv&select=id,value"+query, "")
 	if err != nil {
 		return 0, nil //nolint:nilerr // a reply that is cut short is no reply
 	}
 	if status != http.StatusOK {
-		return 0, fmt.Errorf("%s gave %d %s", api, status, body)
+		return 0, fmt.Errorf("%s gave %d %s", name, status, body)
 	}
 	o.reads.Add(1)
 	return generationOf(string(body), rows, step)
@@ -199,17 +199,17 @@ func (o *killedFolder) keepReading(p *server, read func(*server) error) {
 // readChain goes down the chain and up again. Published as one, it can never seem to go back.
 func (o *killedFolder) readChain(p *server) error {
 	last := int(o.series[0].acknowledged.Load())
-	for _, api := range []string{"merged", "grandchild", "child", "merged"} {
+	for _, name := range []string{"merged", "grandchild", "child", "merged"} {
 		rows, step := 1, 1
-		if api == "merged" {
+		if name == "merged" {
 			rows, step = killRows, stride
 		}
-		g, err := o.read(p, api, "", rows, step)
+		g, err := o.read(p, name, "", rows, step)
 		if err != nil || g == 0 {
 			return err
 		}
 		if g < last {
-			return fmt.Errorf("%s is at generation %d, after %d was seen", api, g, last)
+			return fmt.Errorf("%s is at generation %d, after %d was seen", name, g, last)
 		}
 		last = g
 	}
@@ -220,10 +220,10 @@ func (o *killedFolder) readChain(p *server) error {
 func (o *killedFolder) readSeries(p *server) error {
 	for _, tr := range o.series {
 		least := int(tr.acknowledged.Load())
-		if g, err := o.read(p, tr.api, "&order=value", killRows, tr.step); err != nil || g == 0 {
+		if g, err := o.read(p, tr.name, "&order=value", killRows, tr.step); err != nil || g == 0 {
 			return err
 		} else if g < least {
-			return fmt.Errorf("%s is at generation %d, after %d was acknowledged", tr.api, g, least)
+			return fmt.Errorf("%s is at generation %d, after %d was acknowledged", tr.name, g, least)
 		}
 	}
 	return nil
@@ -239,20 +239,20 @@ func (o *killedFolder) checkRecovery(p *server) {
 	o.runs = nil
 	for _, tr := range o.series {
 		// The run under way may have been published without being acknowledged.
-		g, least := int64(p.generation(tr.api, killRows, tr.step)), tr.acknowledged.Load()
+		g, least := int64(p.generation(tr.name, killRows, tr.step)), tr.acknowledged.Load()
 		if g != least && g != least+1 {
-			t.Fatalf("%s is at generation %d, but %d was acknowledged", tr.api, g, least)
+			t.Fatalf("%s is at generation %d, but %d was acknowledged", tr.name, g, least)
 		}
 		tr.acknowledged.Store(g)
 		var last api.Run
-		must(t, json.Unmarshal([]byte(p.Call("GET /v1/apis/"+tr.api+"/runs?limit=1", "").Field("data.0")), &last))
+		must(t, json.Unmarshal([]byte(p.Call("GET /v1/apis/"+tr.name+"/runs?limit=1", "").Field("data.0")), &last))
 		if last.Status != api.Succeeded && (g > least || last.Error == nil || last.Error.Code != fault.Interrupted) {
-			t.Fatalf("the last run of %s is %s with %v", tr.api, last.Status, last.Error)
+			t.Fatalf("the last run of %s is %s with %v", tr.name, last.Status, last.Error)
 		}
 	}
-	for _, api := range []string{"child", "grandchild"} {
-		if g, want := p.generation(api, 1, 1), int(o.series[0].acknowledged.Load()); g != want {
-			t.Fatalf("%s is at generation %d, and the head of its chain at %d", api, g, want)
+	for _, name := range []string{"child", "grandchild"} {
+		if g, want := p.generation(name, 1, 1), int(o.series[0].acknowledged.Load()); g != want {
+			t.Fatalf("%s is at generation %d, and the head of its chain at %d", name, g, want)
 		}
 	}
 }

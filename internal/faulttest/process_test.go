@@ -273,9 +273,9 @@ func (p *server) try(request, body string) (status int, reply []byte, err error)
 }
 
 // tryRun waits for a run. It gives false if the server died first.
-func (p *server) tryRun(api, body string) (run api.Run, answered bool) {
+func (p *server) tryRun(name, body string) (run api.Run, answered bool) {
 	p.t.Helper()
-	status, reply, err := p.try("POST /v1/apis/"+api+"/runs?wait=true", body)
+	status, reply, err := p.try("POST /v1/apis/"+name+"/runs?wait=true", body)
 	if err != nil {
 		return run, false
 	}
@@ -298,9 +298,9 @@ func (p *server) failedRun(name, body string) string {
 	return string(run.Error.Code) + ": " + run.Error.Error()
 }
 
-func (p *server) start(api string) (id string) {
+func (p *server) start(name string) (id string) {
 	p.t.Helper()
-	return p.Call("POST /v1/apis/"+api+"/runs", "").Want(http.StatusAccepted).Field("id")
+	return p.Call("POST /v1/apis/"+name+"/runs", "").Want(http.StatusAccepted).Field("id")
 }
 
 func (p *server) runNow(id, query string) (run api.Run) {
@@ -314,7 +314,7 @@ func (p *server) register(name, definition string) {
 	p.Call("PUT /v1/apis/"+name+"?run=false", definition).Want(http.StatusCreated)
 }
 
-func (p *server) export(api string) string {
+func (p *server) export(name string) string {
 	p.t.Helper()
-	return string(p.Call("GET /v1/apis/"+api+"/export?format=csv", "").Want(http.StatusOK).Body)
+	return string(p.Call("GET /v1/apis/"+name+"/export?format=csv", "").Want(http.StatusOK).Body)
 }

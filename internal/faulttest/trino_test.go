@@ -217,11 +217,11 @@ func (c *cluster) revive() {
 }
 
 // killInMidQuery starts a run, and kills the node once rows are arriving.
-func (c *cluster) killInMidQuery(p *server, api, node string) api.Run {
+func (c *cluster) killInMidQuery(p *server, name, node string) api.Run {
 	c.t.Helper()
 	pid, err := strconv.Atoi(readText(c.t, c.dir, node+".pid"))
 	must(c.t, err)
-	id := p.start(api)
+	id := p.start(name)
 	eventually(c.t, "rows arrive", func() bool {
 		run := p.runNow(id, "")
 		if run.Status.Ended() {
@@ -243,8 +243,8 @@ func demoRows(t *testing.T, flags ...string) map[string]string {
 	var apis struct{ Data []struct{ Name string } }
 	p.Call("GET /v1/apis", "").Want(http.StatusOK).Decode(&apis)
 	rows := map[string]string{}
-	for _, api := range apis.Data {
-		rows[api.Name] = p.export(api.Name)
+	for _, shown := range apis.Data {
+		rows[shown.Name] = p.export(shown.Name)
 	}
 	return rows
 }

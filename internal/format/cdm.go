@@ -262,7 +262,8 @@ func (r *records) check() error {
 		}
 		cells, from = cells+1, i+1
 	}
-	if r.rows = true; cells != len(r.attributes) {
+	r.rows = true
+	if cells != len(r.attributes) {
 		return fmt.Errorf("the CSV has %d columns, but the API has %d; export it again", cells, len(r.attributes))
 	}
 	return nil

@@ -18,7 +18,8 @@ func (e *Encoder) appendRecord(dst []byte, r table.Row) []byte {
 			dst = append(dst, ',')
 		}
 		var v table.Value
-		if v, r = r.Next(); v == nil {
+		v, r = r.Next()
+		if v == nil {
 			continue
 		}
 		t, from := &e.columns[i].Type, len(dst)
@@ -49,7 +50,8 @@ func finishCell(dst []byte, from int, guard bool) []byte {
 	dst[to] = '"'
 	for i := end - 1; i >= from; i-- {
 		to--
-		if dst[to] = dst[i]; dst[i] == '"' {
+		dst[to] = dst[i]
+		if dst[i] == '"' {
 			to--
 			dst[to] = '"'
 		}

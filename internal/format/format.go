@@ -71,7 +71,8 @@ func Write(w io.Writer, f Format, columns []table.Column, opts Options, rows Row
 		if f == JSON && !first {
 			buffer = append(buffer, ',')
 		}
-		if buffer, first = e.AppendRow(buffer, r), false; len(buffer) < flushAt {
+		buffer, first = e.AppendRow(buffer, r), false
+		if len(buffer) < flushAt {
 			return nil
 		}
 		_, err := w.Write(buffer)
@@ -140,7 +141,8 @@ func (e *Encoder) AppendRow(dst []byte, r table.Row) []byte {
 		v, r = r.Next()
 		dst = e.opts.Style.AppendJSON(append(dst, e.labels[i]...), e.columns[i].Type, v)
 	}
-	if dst = append(dst, '}'); e.format == NDJSON {
+	dst = append(dst, '}')
+	if e.format == NDJSON {
 		dst = append(dst, '\n')
 	}
 	return dst

@@ -61,7 +61,8 @@ func WriteParquet(w io.Writer, columns []table.Column, style table.Style, unsort
 	err = rows(func(r table.Row) error {
 		for _, f := range p.fields {
 			var v table.Value
-			if v, r = r.Next(); !p.add(f, v, 0) {
+			v, r = r.Next()
+			if !p.add(f, v, 0) {
 				return fmt.Errorf("a value of %q does not fit its type, %s", f.name, f.typ)
 			}
 		}
@@ -217,11 +218,13 @@ func (p *parquetWriter) add(f *field, v table.Value, repetition int16) bool {
 	for {
 		for _, part := range f.parts {
 			var value table.Value
-			if value, v = table.NextPart(v); !p.add(part, value, repetition) {
+			value, v = table.NextPart(v)
+			if !p.add(part, value, repetition) {
 				return false
 			}
 		}
-		if repetition = f.repeats; len(v) == 0 || f.typ.Kind == table.Struct {
+		repetition = f.repeats
+		if len(v) == 0 || f.typ.Kind == table.Struct {
 			return true
 		}
 	}

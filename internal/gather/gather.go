@@ -79,7 +79,8 @@ func Write(w http.ResponseWriter, r *http.Request, body []byte) {
 // release leaves nothing held, whatever net/http has written.
 func (c *conn) release(w http.ResponseWriter) {
 	_ = http.NewResponseController(w).Flush()
-	if c.holding = false; len(c.held) > 0 {
+	c.holding = false
+	if len(c.held) > 0 {
 		_, _ = c.Write(nil)
 	}
 }

@@ -149,7 +149,8 @@ func (l *Ledger) EnterRun(tx *catalog.Tx, o Outcome) error {
 	}
 	var saved float64
 	if added.Refreshes > added.UnknownRefreshes {
-		if saved = added.FullRefreshCU - spent.CU; !o.Plan.Watch { // which reads what it must, however much
+		saved = added.FullRefreshCU - spent.CU
+		if !o.Plan.Watch { // which reads what it must, however much
 			run.Warnings = append(run.Warnings, b.Account.NotCheaper()...)
 		}
 	}

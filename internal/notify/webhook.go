@@ -73,8 +73,8 @@ func New(w Webhook, retryDelay time.Duration, log *slog.Logger) *Notifier {
 // SetWebhook has later events go elsewhere.
 func (n *Notifier) SetWebhook(w Webhook) { n.webhook.Store(&w) }
 
-// Hear queues an event if the change is the end of a run that is worth one.
-func (n *Notifier) Hear(change catalog.Event) {
+// OnCommit queues an event if the change is the end of a run that is worth one.
+func (n *Notifier) OnCommit(change catalog.Event) {
 	before, after := change.Before, change.After
 	if before == nil || after == nil || after.LastRun == before.LastRun || n.webhook.Load().URL == "" {
 		return

@@ -35,7 +35,8 @@ func (r Range) Intersect(o Range) Range {
 
 // Span gives the shortest range that holds both.
 func (r Range) Span(o Range) Range {
-	if r.Start = Earlier(r.Start, o.Start); !r.End.IsZero() && (o.End.IsZero() || o.End.After(r.End)) {
+	r.Start = Earlier(r.Start, o.Start)
+	if !r.End.IsZero() && (o.End.IsZero() || o.End.After(r.End)) {
 		r.End = o.End
 	}
 	return r

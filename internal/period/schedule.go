@@ -75,7 +75,8 @@ func (s *Schedule) Next(after time.Time) time.Time {
 	}
 	next := after
 	for wall := Wall(after); !next.After(after); {
-		if wall = s.wall.Next(wall); wall.IsZero() {
+		wall = s.wall.Next(wall)
+		if wall.IsZero() {
 			return time.Time{}
 		}
 		next = FromWall(wall, s.zone)

@@ -28,8 +28,8 @@ func (p Plan) BucketStart(start time.Time, labels []time.Time) time.Time {
 	}
 	// Days with gaps between them are no buckets. Without a sign in the SQL, it takes a run of labels at a usual distance.
 	const hour, week = 60 * 60, 7 * day
-	usual := months > 0 || seconds%week == 0 || p.spec.Grain == period.Hour && seconds > hour && seconds < day && day%seconds == 0
-	if !computed && (len(labels) < 4 || !usual) {
+	common := months > 0 || seconds%week == 0 || p.spec.Grain == period.Hour && seconds > hour && seconds < day && day%seconds == 0
+	if !computed && (len(labels) < 4 || !common) {
 		return start
 	}
 	label, wall := start.AddDate(-1, 0, 0), period.Wall(start)
@@ -37,7 +37,8 @@ func (p Plan) BucketStart(start time.Time, labels []time.Time) time.Time {
 	case months > 0:
 		at := period.Wall(labels[0].In(zone))
 		apart := (wall.Year()-at.Year())*12 + int(wall.Month()-at.Month())
-		if at = at.AddDate(0, apart-mod(apart, months), 0); at.After(wall) {
+		at = at.AddDate(0, apart-mod(apart, months), 0)
+		if at.After(wall) {
 			at = at.AddDate(0, -months, 0)
 		}
 		label = period.FromWall(at, zone)

@@ -57,7 +57,7 @@ func (p Plan) split(r period.Range, edges bool) []period.Range {
 		}
 	case r.Start.IsZero(): // go back four times as far each time
 		end := cmp.Or(r.End, present)
-		cuts = append(cuts, period.Later(p.dawn(), grain.Add(end, -max(16, 3*grain.Between(end, present)))))
+		cuts = append(cuts, period.Later(p.minTime(), grain.Add(end, -max(16, 3*grain.Between(end, present)))))
 	case r.End.IsZero():
 		if r.Start.Before(present.AddDate(100, 0, 0)) {
 			cuts = append(cuts, grain.Add(r.Start, max(16, 3*grain.Between(present, r.Start))))
@@ -67,7 +67,8 @@ func (p Plan) split(r period.Range, edges bool) []period.Range {
 	}
 	var parts []period.Range
 	for _, cut := range cuts {
-		if cut = p.floor(cut); r.Contains(cut) && cut.After(r.Start) {
+		cut = p.floor(cut)
+		if r.Contains(cut) && cut.After(r.Start) {
 			parts, r.Start = append(parts, period.Range{Start: r.Start, End: cut}), cut
 		}
 	}
@@ -81,7 +82,8 @@ func (p Plan) Join(ranges ...period.Range) []period.Range {
 		if r.Empty() {
 			continue
 		}
-		if r = p.axis.whole(r.In(p.spec.Zone).Outward(p.spec.Grain)).Intersect(p.Window); !r.Empty() {
+		r = p.axis.whole(r.In(p.spec.Zone).Outward(p.spec.Grain)).Intersect(p.Window)
+		if !r.Empty() {
 			kept = append(kept, r)
 		}
 	}

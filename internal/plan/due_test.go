@@ -108,15 +108,15 @@ func TestEachKindOfTableMakesItsOwnPeriodsDue(t *testing.T) {
 func TestAStateVouchesOnlyForTheDefinitionThatItWasTakenUnder(t *testing.T) {
 	const before = watched + "margin: 2d\nwatch_ignore: [a, b]\n"
 	was := watchPlan(t, before).NewWatched([]byte("{}"))
-	for definition, doubted := range map[string]bool{
+	for definition, stale := range map[string]bool{
 		before: false,
 		watched + "margin: 1d\nwatch_ignore: [A, b, c]":                                      false,
 		watched + "margin: 3d\nwatch_ignore: [a, b]":                                         true,
 		watched + "margin: 2d\nwatch_ignore: [a]":                                            true,
 		"watch: true\npolicy: full\nwatch_ignore: [a, b]\nbackfill_sql: SELECT '{{ .Now }}'": true,
 	} {
-		if doubt := watchPlan(t, definition).Doubt(was); (doubt != "") != doubted {
-			t.Errorf("%s\ngot the doubt %q", definition, doubt)
+		if reason := watchPlan(t, definition).StaleReason(was); (reason != "") != stale {
+			t.Errorf("%s\ngot the doubt %q", definition, reason)
 		}
 	}
 }

@@ -55,7 +55,8 @@ func (p Plan) widen(r period.Range, d period.Duration) period.Range {
 	if d.IsZero() {
 		return r
 	}
-	if r = r.In(p.spec.Zone); !r.Start.IsZero() {
+	r = r.In(p.spec.Zone)
+	if !r.Start.IsZero() {
 		r.Start = d.Before(r.Start)
 	}
 	if !r.End.IsZero() {

@@ -144,7 +144,8 @@ func Make(spec *queries.Spec, coverage Coverage, r Request) (Plan, error) {
 	p.Bounded = p.Wrap || p.SQL.Windowed
 	plainBackfill := p.SQL.Derived || (p.SQL == spec.Backfill && !p.SQL.Windowed)
 	p.MayFallShort = plainBackfill && p.axis != nil && spec.Policy != queries.Full
-	if p.Watch = spec.Definition.Watch && !p.Kind.Audit(); p.Watch && p.Kind == Incremental && !spec.Volatile() {
+	p.Watch = spec.Definition.Watch && !p.Kind.Audit()
+	if p.Watch && p.Kind == Incremental && !spec.Volatile() {
 		p.MayFallShort = false // SQL that reads no clock reaches as far back as it did
 	}
 	p.Actions = p.actions()

@@ -78,16 +78,16 @@ func (p Plan) WatchedWindows() (all, elsewhere period.Range) {
 	if all.Empty() {
 		all.End = p.spec.Grain.Next(all.Start)
 	}
-	return all, period.Range{Start: p.dawn(), End: p.spec.Grain.Next(p.dawn())}
+	return all, period.Range{Start: p.minTime(), End: p.spec.Grain.Next(p.minTime())}
 }
 
-// dawn is a time before any data, which every form of time can still express.
-func (p Plan) dawn() time.Time {
+// minTime is a time before any data, which every form of time can still express.
+func (p Plan) minTime() time.Time {
 	return p.spec.Grain.Floor(time.Date(1900, 1, 1, 0, 0, 0, 0, p.spec.Zone))
 }
 
-// Doubt says why the stored state cannot vouch for any period; "" if it can.
-func (p Plan) Doubt(was *Watched) string {
+// StaleReason says why the stored state cannot vouch for any period; "" if it can.
+func (p Plan) StaleReason(was *Watched) string {
 	spec := p.spec
 	dropped := func(name string) bool {
 		return !slices.ContainsFunc(spec.Definition.WatchIgnore, func(kept string) bool { return strings.EqualFold(kept, name) })
@@ -155,11 +155,13 @@ func (p Plan) Input(c engine.TableChange, reads func(period.Range) bool) Input {
 		in.Reason += ", and there is no lookback, so every period is due"
 	case c.Reads == nil || c.NullTime && p.keepsNullTime() && p.Wrap:
 		in.Periods = p.Join(p.Window)
-		if in.Reason += ", so every period is due"; c.Method == engine.AsWhole && !c.Failed {
+		in.Reason += ", so every period is due"
+		if c.Method == engine.AsWhole && !c.Failed {
 			in.Reason += ". If it is a dimension, list it in watch_ignore, or join it in a child API"
 		}
 	default:
-		if in.Periods = p.affected(c.Hints, reads); c.NullTime && p.keepsNullTime() {
+		in.Periods = p.affected(c.Hints, reads)
+		if c.NullTime && p.keepsNullTime() {
 			in.Periods = p.Join(append(in.Periods, p.nullPeriod())...)
 		}
 	}
@@ -171,7 +173,7 @@ func (p Plan) keepsNullTime() bool { return p.Window.Start.IsZero() && (p.Next.N
 
 // nullPeriod is the range that stands for the rows whose time is NULL. Like any
 // range with no start, it reads them.
-func (p Plan) nullPeriod() period.Range { return period.Range{End: p.dawn()} }
+func (p Plan) nullPeriod() period.Range { return period.Range{End: p.minTime()} }
 
 // Narrow gives the plan that reads only the due ranges.
 func (p Plan) Narrow(due []period.Range) Plan {

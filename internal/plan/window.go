@@ -131,7 +131,8 @@ func (p *Plan) advance() {
 		p.Expire = p.Next.Cutoff
 	}
 	p.Next.Through, p.Next.End, p.Next.Open = p.AsOf, p.openEnd(), p.spec.OpenEnded
-	if p.Window = p.Next.Range(); p.Window.Empty() {
+	p.Window = p.Next.Range()
+	if p.Window.Empty() {
 		p.Window.Start = p.Window.End
 	}
 }

@@ -138,7 +138,8 @@ func (w *sqlWriter) like(column string, pieces []table.Value) string {
 	escaped, escape := make([]string, len(pieces)), ""
 	for i, piece := range pieces {
 		// ESCAPE turns off DuckDB's fast paths, so it is written only when it is needed.
-		if escaped[i] = likeEscaper.Replace(string(piece)); escaped[i] != string(piece) {
+		escaped[i] = likeEscaper.Replace(string(piece))
+		if escaped[i] != string(piece) {
 			escape = ` ESCAPE '\'`
 		}
 	}

@@ -86,7 +86,8 @@ func fromNanos(n uint64) time.Time {
 // setSnapshots records the snapshots that are being read. A cursor must stay short,
 // so it lists only the oldest ones and the newest; the rest are looked up again.
 func (c *cursor) setSnapshots(all []Snapshot) {
-	if c.total, c.named = uint64(len(all)), all; len(all) > namedSnapshots+1 {
+	c.total, c.named = uint64(len(all)), all
+	if len(all) > namedSnapshots+1 {
 		c.named = append(all[:namedSnapshots:namedSnapshots], all[len(all)-1])
 	}
 }
@@ -150,7 +151,8 @@ func (s *Source) decodeCursor(text string, identity []byte) (*cursor, error) {
 	defer s.shared().signers.Put(g)
 	data, err := cursorEncoding.DecodeString(text)
 	if end, c := len(data)-signatureBytes, new(cursor); err == nil && end > 0 {
-		if g.buffer = append(g.buffer, data[:end]...); hmac.Equal(g.sign(g.buffer), data[end:]) && c.parse(data[:end]) {
+		g.buffer = append(g.buffer, data[:end]...)
+		if hmac.Equal(g.sign(g.buffer), data[end:]) && c.parse(data[:end]) {
 			return c, nil
 		}
 	}

@@ -25,7 +25,8 @@ func (e *NeedsMemoryError) Error() string {
 // LimitMemory makes AppendPage fail with a *NeedsMemoryError once it holds more
 // than that many bytes. The caller can then reserve more and call it again.
 func (q *Query) LimitMemory(bytes int) {
-	if q.memoryLimit = bytes; bytes >= MaxPageMemory {
+	q.memoryLimit = bytes
+	if bytes >= MaxPageMemory {
 		q.memoryLimit = 0
 	}
 }

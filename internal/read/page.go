@@ -51,7 +51,8 @@ func (p *pager) take(it *cache.Iter, key []byte, row table.Row) error {
 		p.bytes += len(row)
 	} else {
 		if it == nil {
-			if p.body = q.shape.encoder.AppendRow(p.body, p.rows.project(q.selection, row)); q.Format() == format.JSON {
+			p.body = q.shape.encoder.AppendRow(p.body, p.rows.project(q.selection, row))
+			if q.Format() == format.JSON {
 				p.body = append(p.body, ',')
 			}
 		} else if rendered := it.Rendered(q.shape.renderer); rendered != nil {
@@ -64,7 +65,8 @@ func (p *pager) take(it *cache.Iter, key []byte, row table.Row) error {
 			return err
 		}
 	}
-	if p.taken++; q.route == pageRoute && (p.taken == p.limit || p.bytes >= pageBytes) {
+	p.taken++
+	if q.route == pageRoute && (p.taken == p.limit || p.bytes >= pageBytes) {
 		if it != nil {
 			key = it.PrimaryKey()
 		}
@@ -106,8 +108,10 @@ func (p *pager) fill(ctx context.Context, q *Query) (page Page, err error) {
 		}
 		page.Next = q.origin.encodeCursor(c, q.identity)
 	}
-	if page.Counted = q.options.Count; page.Counted {
-		if page.Count = int64(p.taken); p.more || q.cursor != nil {
+	page.Counted = q.options.Count
+	if page.Counted {
+		page.Count = int64(p.taken)
+		if p.more || q.cursor != nil {
 			page.Count, err = p.countRows()
 		}
 	}
@@ -147,7 +151,8 @@ func (q *Query) AppendPage(ctx context.Context, dst []byte, stale bool) ([]byte,
 		p.body = append(p.body, `{"data":[`...)
 	}
 	page, err := p.fill(ctx, q)
-	if dst = p.body; err != nil || !enveloped {
+	dst = p.body
+	if err != nil || !enveloped {
 		return dst, page, err
 	}
 	dst = q.appendMeta(append(withoutComma(dst), ']'), stale)
@@ -184,7 +189,8 @@ func (q *Query) AppendRow(dst []byte, key []string, stale bool) ([]byte, error) 
 		encoded = table.AppendKey(encoded, l.columns[at].Type, v)
 	}
 	enveloped := q.Format() == format.JSON
-	if dst = q.shape.encoder.AppendHeader(dst); enveloped {
+	dst = q.shape.encoder.AppendHeader(dst)
+	if enveloped {
 		dst = append(dst, `{"data":`...)
 	}
 	dst, found, err := q.appendByKey(dst, l.version, encoded)

@@ -115,7 +115,8 @@ func (p *params) parse(query string, r *route) error {
 	var seen uint
 	for query != "" {
 		var pair string
-		if pair, query, _ = strings.Cut(query, "&"); pair == "" || pair == cacheBuster || strings.HasPrefix(pair, cacheBuster+"=") {
+		pair, query, _ = strings.Cut(query, "&")
+		if pair == "" || pair == cacheBuster || strings.HasPrefix(pair, cacheBuster+"=") {
 			continue
 		}
 		name, value, err := decodePair(pair)

@@ -50,7 +50,8 @@ func (p *groupParser) group(depth int) ([]Condition, error) {
 	}
 	var group []Condition
 	for more := true; more; more = p.accept(",") {
-		if p.conditions++; p.conditions > maxConditions {
+		p.conditions++
+		if p.conditions > maxConditions {
 			return nil, tooManyConditions(p.parameter)
 		}
 		c, err := p.condition(depth)

@@ -146,7 +146,8 @@ func (pl *planner) setRanges(p *plan) (settled int) {
 			break
 		}
 		if !b.listed {
-			if p.next, p.ranged = b.span, b.narrows(); b.exact {
+			p.next, p.ranged = b.span, b.narrows()
+			if b.exact {
 				return p.depth + 1
 			}
 			break
@@ -172,7 +173,8 @@ func extend(prefixes, points [][]byte) ([][]byte, bool) {
 	longer, size := make([][]byte, 0, len(prefixes)*len(points)), 0
 	for _, prefix := range prefixes {
 		for _, point := range points {
-			if size += len(prefix) + len(point); size > maxPrefixBytes {
+			size += len(prefix) + len(point)
+			if size > maxPrefixBytes {
 				return nil, false
 			}
 			longer = append(longer, slices.Concat(prefix, point))

@@ -69,7 +69,8 @@ func (w *ResultWriter) Row(row table.Row) error {
 		return ErrResultFull
 	}
 	w.left--
-	if r.rows = w.encoder.AppendRow(r.rows, row); r.Format == format.JSON {
+	r.rows = w.encoder.AppendRow(r.rows, row)
+	if r.Format == format.JSON {
 		r.rows = append(r.rows, ',')
 	}
 	return nil

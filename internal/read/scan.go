@@ -90,7 +90,8 @@ func (s *scan) each(read func() error) error {
 func (s *scan) run() error {
 	c := s.query.cursor
 	err := s.each(func() error {
-		if s.after = nil; c != nil {
+		s.after = nil
+		if c != nil {
 			if c.snapshot != s.layout.snapshot.ID && s.query.view.united {
 				return nil
 			}
@@ -141,7 +142,8 @@ func (s *scan) readVersion() error {
 	if err == nil {
 		err = s.follow(ordered)
 	}
-	if s.pacer = nil; !errors.Is(err, errOutpaced) {
+	s.pacer = nil
+	if !errors.Is(err, errOutpaced) {
 		return err
 	}
 	return s.follow(best)
@@ -175,7 +177,8 @@ func (s *scan) give(it *cache.Iter, key []byte, row table.Row) error {
 	if err := s.sink.take(it, key, row); err != nil {
 		return err
 	}
-	if s.wanted--; s.wanted == 0 {
+	s.wanted--
+	if s.wanted == 0 {
 		return errEnough
 	}
 	return nil
@@ -217,7 +220,8 @@ func (s *scan) visit(it *cache.Iter) error {
 		if !p.sorted {
 			head = head[:len(p.taken)]
 		}
-		if s.order = s.appendOrder(s.order[:0], head, row); s.top.beyond(s.order) {
+		s.order = s.appendOrder(s.order[:0], head, row)
+		if s.top.beyond(s.order) {
 			return errRangeDone
 		}
 	}
@@ -226,7 +230,8 @@ func (s *scan) visit(it *cache.Iter) error {
 	case s.counting:
 		s.count++
 	case s.top != nil:
-		if s.order = s.appendOrder(s.order[:0], s.terms, row); bytes.Compare(s.order, s.afterOrder) > 0 {
+		s.order = s.appendOrder(s.order[:0], s.terms, row)
+		if bytes.Compare(s.order, s.afterOrder) > 0 {
 			s.top.offer(s.order, it.PrimaryKey(), row)
 			return s.checkSortMemory()
 		}
@@ -286,7 +291,8 @@ func (s *scan) appendOrder(dst []byte, terms []term, row table.Row) []byte {
 
 // tick counts an entry, and now and then checks for a cancel or a timeout.
 func (s *scan) tick() error {
-	if s.entries++; s.entries == bulkAfter {
+	s.entries++
+	if s.entries == bulkAfter {
 		s.bulk = true
 	}
 	if s.pacer != nil {
@@ -298,7 +304,8 @@ func (s *scan) tick() error {
 			return err
 		}
 	}
-	if s.work += entryWork; s.work < workBetweenChecks {
+	s.work += entryWork
+	if s.work < workBetweenChecks {
 		return nil
 	}
 	s.work = 0
@@ -345,7 +352,8 @@ func (s *scan) indexHint() string {
 	}
 	names := make([]string, len(columns))
 	for i, at := range columns {
-		if names[i] = s.query.view.columns[at].Name; !plainName.MatchString(names[i]) {
+		names[i] = s.query.view.columns[at].Name
+		if !plainName.MatchString(names[i]) {
 			names[i] = strconv.Quote(names[i])
 		}
 	}

@@ -132,7 +132,8 @@ func (l *layout) adapt(a *adapter) {
 		positions := make([]int, len(stored))
 		for i, column := range stored {
 			at := slices.Index(a.from, column)
-			if positions[i] = at + 1; sorted && a.asText[at] {
+			positions[i] = at + 1
+			if sorted && a.asText[at] {
 				positions[i] = unsorted
 			}
 		}

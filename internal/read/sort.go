@@ -67,7 +67,8 @@ func (s *scan) sortOnDisk() error {
 	defer spool.Close() // the file has no name, and nothing in it is needed
 	s.top, s.spool = nil, spool
 	err = s.walkRanges()
-	if s.spool = nil; err != nil {
+	s.spool = nil
+	if err != nil {
 		return err
 	}
 	sorted, err := spool.Sorted(s.ctx)
@@ -95,7 +96,8 @@ func (s *scan) addToSpool(row table.Row) error {
 	s.record = s.record[:0]
 	for column := 0; len(row) > 0; column++ {
 		var v table.Value
-		if v, row = row.Next(); !slices.Contains(s.query.selection, column) {
+		v, row = row.Next()
+		if !slices.Contains(s.query.selection, column) {
 			v = nil
 		}
 		s.record = s.record.Append(v)

@@ -44,7 +44,8 @@ func (t *top) offer(order, key []byte, row table.Row) {
 		return
 	}
 	all := t.spare[:0]
-	if t.spare = nil; cap(all) < size || cap(all) > 2*size {
+	t.spare = nil
+	if cap(all) < size || cap(all) > 2*size {
 		all = make([]byte, 0, size)
 	}
 	all = append(append(append(all, order...), key...), row...)

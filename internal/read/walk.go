@@ -109,7 +109,8 @@ func (s *scan) groups(level, prefixSize int, keys span, backward bool) error {
 	defer ahead.Close()
 	for more := it.Next() && ahead.Next(); more; {
 		group := it.Key()[:prefixSize+table.PartSize(it.Key()[prefixSize:])]
-		if more = ahead.Next(); !more || !bytes.HasPrefix(ahead.Key(), group) {
+		more = ahead.Next()
+		if !more || !bytes.HasPrefix(ahead.Key(), group) {
 			if err := ahead.Err(); err != nil {
 				return err
 			}

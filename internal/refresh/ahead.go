@@ -24,7 +24,8 @@ func (a *readAhead) next() (key []byte, row table.Row, ok bool) {
 		ok = a.from.next()
 		return a.from.key, a.from.row, ok
 	}
-	if a.at++; a.at >= len(a.keys) {
+	a.at++
+	if a.at >= len(a.keys) {
 		a.fill()
 	}
 	if len(a.keys) == 0 {
@@ -36,7 +37,8 @@ func (a *readAhead) next() (key []byte, row table.Row, ok bool) {
 func (a *readAhead) fill() {
 	a.data, a.keys, a.rows, a.at = a.data[:0], a.keys[:0], a.rows[:0], 0
 	for !a.ended && len(a.keys) < aheadRows && len(a.data) < aheadBytes {
-		if a.ended = !a.from.next(); !a.ended {
+		a.ended = !a.from.next()
+		if !a.ended {
 			a.keys, a.rows = append(a.keys, a.keep(a.from.key)), append(a.rows, a.keep(a.from.row))
 		}
 	}

@@ -81,7 +81,8 @@ func (c *changeLog) addNew(r *run, row table.Row, at time.Time) {
 func (c *changeLog) markNulls(row table.Row) {
 	for i := range c.nulls {
 		var v table.Value
-		if v, row = row.Next(); v == nil {
+		v, row = row.Next()
+		if v == nil {
 			c.nulls[i] = true
 		}
 	}

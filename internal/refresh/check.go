@@ -24,7 +24,7 @@ type trial struct {
 	also   []period.Range // read together with wide
 	// narrowRows and wideRows are their results, once known.
 	narrowRows, wideRows *cache.Spool
-	noise                noise
+	unstableRows         unstableRows
 }
 
 // try runs a trial, and fails with window_dependent if it finds against the SQL.
@@ -58,7 +58,7 @@ func (r *run) try(ctx context.Context, t *trial) (err error) {
 
 // repeats is how many more queries must agree. Where something is known to vary, a few may agree by chance.
 func (t *trial) repeats() int {
-	if t.sql.Traits.Random || len(t.noise.ended)+len(t.noise.open) > 0 {
+	if t.sql.Traits.Random || len(t.unstableRows.ended)+len(t.unstableRows.open) > 0 {
 		return 12
 	}
 	return 3
@@ -75,7 +75,7 @@ func (r *run) repeat(ctx context.Context, t *trial, wide bool, found []mismatch)
 		return nil, err
 	}
 	defer again.Discard() //nolint:errcheck // it is temporary
-	return r.observe(ctx, &t.noise, first, again, t.narrow, found)
+	return r.observe(ctx, &t.unstableRows, first, again, t.narrow, found)
 }
 
 // checksWindows reports whether the run cuts windows, and has to answer for them.
@@ -152,7 +152,8 @@ func (r *run) checkChanges(ctx context.Context, log *changeLog) error {
 		return nil
 	}
 	*state = state.After(changed, urgency != plan.NoCheck, r.checkCost(urgency))
-	if state.Anchor, state.Repaired = nil, false; len(r.Read) == 1 && r.Read[0].Covers(r.Plan.Window) {
+	state.Anchor, state.Repaired = nil, false
+	if len(r.Read) == 1 && r.Read[0].Covers(r.Plan.Window) {
 		state.Anchor = new(r.Read[0].Start.UTC())
 	}
 	return nil
@@ -278,7 +279,8 @@ func (r *run) checkSplits(ctx context.Context) error {
 			if !slices.Equal(key, s.key) {
 				return nil
 			}
-			if seen++; seen > 1 {
+			seen++
+			if seen > 1 {
 				return r.shape.duplicate(t.sql.Field, row, addToKey)
 			}
 			return nil

@@ -123,7 +123,7 @@ func (r *run) findCause(ctx context.Context, whole trial, found []mismatch, narr
 	if err := r.try(ctx, &near); err != nil {
 		return err
 	}
-	found, err := r.repeat(ctx, &whole, false, near.noise.remove(found))
+	found, err := r.repeat(ctx, &whole, false, near.unstableRows.remove(found))
 	if err != nil {
 		return err
 	}
@@ -139,7 +139,7 @@ func (r *run) findCause(ctx context.Context, whole trial, found []mismatch, narr
 			return err
 		}
 	}
-	if found = whole.noise.remove(found); len(found) > 0 && !sameSQL {
+	if found = whole.unstableRows.remove(found); len(found) > 0 && !sameSQL {
 		r.warn("results_differ", "The incremental SQL gives other rows than the backfill, wherever its window is cut. The backfill gave %s, and the incremental SQL gives %s. Unless that is meant, make the two agree.",
 			r.shape.rowText(found[0].wide), r.shape.rowText(found[0].narrow))
 	}

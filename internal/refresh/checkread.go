@@ -76,7 +76,8 @@ func (s *checkSink) Columns(got []table.Column) error {
 }
 
 func (s *checkSink) Row(row table.Row) error {
-	if row = s.arrange.apply(row, 0); len(row) > table.MaxRowBytes || s.shape.hasNullKey(row) {
+	row = s.arrange.apply(row, 0)
+	if len(row) > table.MaxRowBytes || s.shape.hasNullKey(row) {
 		return nil
 	}
 	s.key = s.shape.comparisonKey(s.key[:0], row)

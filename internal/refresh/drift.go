@@ -132,7 +132,8 @@ func (d *driftLog) finish(r *run) {
 	for _, start := range slices.Sorted(maps.Keys(d.periods)) {
 		change := *d.periods[start]
 		r.Drifted = append(r.Drifted, change)
-		if change.Changed -= change.filled; change.Rows() > 0 {
+		change.Changed -= change.filled
+		if change.Rows() > 0 {
 			r.Changes = append(r.Changes, change)
 		}
 	}

@@ -109,7 +109,7 @@ func (r *run) findMargin(ctx context.Context, t *trial) (margin period.Duration,
 			found, err = r.mismatches(ctx, rows, reference, t.narrow)
 		}
 		r.discardTemps(kept)
-		return len(t.noise.remove(found)) == 0
+		return len(t.unstableRows.remove(found)) == 0
 	})
 	if err != nil || enough == len(steps) {
 		return period.Duration{}, false

@@ -146,7 +146,8 @@ func (in *fetchSink) Columns(got []table.Column) error {
 
 func (in *fetchSink) Row(row table.Row) error {
 	const reportEvery = 1 << 14
-	if in.tally.Read++; in.tally.Read%reportEvery == 0 {
+	in.tally.Read++
+	if in.tally.Read%reportEvery == 0 {
 		in.report(in.progress)
 	}
 	row = in.arranger.apply(row, in.Plan.Next.LastID+in.tally.Kept+1)

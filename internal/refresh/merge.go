@@ -69,7 +69,8 @@ func (m *merger) walk(ctx context.Context) error {
 		if err != nil || numbered == nil {
 			return err
 		}
-		if spool = numbered; spool != m.spool {
+		spool = numbered
+		if spool != m.spool {
 			defer spool.Discard() //nolint:errcheck // a leftover file is swept at the next start
 		}
 	}

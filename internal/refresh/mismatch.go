@@ -100,8 +100,8 @@ func (s *Shape) differingColumns(a, b *keyRows) (columns []int) {
 	return columns
 }
 
-// excused reports whether right SQL can give this difference between a narrow window and a wider one.
-func (s *Shape) excused(narrow, wide *keyRows) bool {
+// isExpectedDifference reports whether right SQL can give this difference between a narrow window and a wider one.
+func (s *Shape) isExpectedDifference(narrow, wide *keyRows) bool {
 	switch {
 	case s.Axis == nil && (narrow.count == 0 || s.numbered && narrow.count < wide.count):
 		return true // nothing says that the wider window's row belongs to the narrow one
@@ -130,7 +130,7 @@ func (r *run) mismatches(ctx context.Context, narrow, wide *cache.Spool, region 
 	counts := map[string]int{}
 	err = r.eachKey(ctx, narrow, wide, region, func(key []byte, a, b *keyRows) {
 		columns := r.shape.differingColumns(a, b)
-		if len(columns) == 0 || len(found) == maxFound || r.shape.excused(a, b) {
+		if len(columns) == 0 || len(found) == maxFound || r.shape.isExpectedDifference(a, b) {
 			return
 		}
 		open := r.isOpen(a, b)
@@ -150,26 +150,26 @@ func (r *run) isOpen(a, b *keyRows) bool {
 	return !r.shape.dateOf(row).Before(r.Spec.Grain.Floor(r.Plan.AsOf))
 }
 
-// noise is where a query has disagreed with itself: the source is moving, or the SQL is not deterministic.
-type noise struct {
+// unstableRows is where a query has disagreed with itself: the source is moving, or the SQL is not deterministic.
+type unstableRows struct {
 	// ended and open are the columns that varied in such periods.
 	ended, open map[int]bool
 }
 
 // explains reports whether a difference in the column may be noise.
-func (n *noise) explains(m mismatch, column int) bool {
+func (n *unstableRows) explains(m mismatch, column int) bool {
 	return n.ended[column] || m.open && n.open[column]
 }
 
 // remove gives the mismatches that noise does not explain.
-func (n *noise) remove(found []mismatch) []mismatch {
+func (n *unstableRows) remove(found []mismatch) []mismatch {
 	return slices.DeleteFunc(slices.Clone(found), func(m mismatch) bool {
 		return !slices.ContainsFunc(m.columns, func(column int) bool { return !n.explains(m, column) })
 	})
 }
 
 // observe compares two results of one query, and gives the mismatches that still stand.
-func (r *run) observe(ctx context.Context, n *noise, first, again *cache.Spool, region period.Range, found []mismatch) ([]mismatch, error) {
+func (r *run) observe(ctx context.Context, n *unstableRows, first, again *cache.Spool, region period.Range, found []mismatch) ([]mismatch, error) {
 	if n.ended == nil {
 		n.ended, n.open = map[int]bool{}, map[int]bool{}
 	}

@@ -41,7 +41,8 @@ func (r *run) narrow(ctx context.Context) error {
 	}
 	r.report(Progress{Phase: string(phase)})
 	seen, due, err := find(ctx)
-	if r.Result.Probes = seen; err != nil || r.Plan.FromScratch {
+	r.Result.Probes = seen
+	if err != nil || r.Plan.FromScratch {
 		return err
 	}
 	r.Plan = r.Plan.Narrow(due)

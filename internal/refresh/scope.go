@@ -30,7 +30,8 @@ func (rs ranges) contains(t time.Time) bool { return rs.index(t) != absent }
 func (rs ranges) within(bounds period.Range) ranges {
 	var kept ranges
 	for _, r := range rs {
-		if r = r.Intersect(bounds); !r.Empty() {
+		r = r.Intersect(bounds)
+		if !r.Empty() {
 			kept = append(kept, r)
 		}
 	}

@@ -207,13 +207,15 @@ func Match(want, got []table.Column, field string) (wide []table.Column, from []
 	var faults []string
 	wide, from = slices.Clone(want), make([]int, len(want))
 	for i, c := range want {
-		if from[i] = table.Find(got, c.Name); from[i] == absent {
+		from[i] = table.Find(got, c.Name)
+		if from[i] == absent {
 			details.Missing = append(details.Missing, c.Name)
 			faults = append(faults, fmt.Sprintf("it lacks %q", c.Name))
 			continue
 		}
 		var same bool
-		if wide[i].Type, same = c.Type.Widen(got[from[i]].Type.OrderedAs(c.Type)); !same {
+		wide[i].Type, same = c.Type.Widen(got[from[i]].Type.OrderedAs(c.Type))
+		if !same {
 			details.Retyped = append(details.Retyped, c.Name)
 			faults = append(faults, fmt.Sprintf("its %q is %s, not %s", c.Name, got[from[i]].Type, c.Type))
 		}

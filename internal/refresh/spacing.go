@@ -88,7 +88,8 @@ func (r *run) labelsAround(at time.Time) (labels []time.Time, err error) {
 			} else if bound.IsZero() {
 				break
 			}
-			if labels = append(labels, bound); !reverse {
+			labels = append(labels, bound)
+			if !reverse {
 				bound = bound.Add(time.Second)
 			}
 		}

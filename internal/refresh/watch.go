@@ -87,15 +87,15 @@ func (r *run) watch(ctx context.Context) (*plan.Probes, []period.Range, error) {
 	}
 	o := observer{job: &r.Job}
 	changes, err := o.changes(ctx, engine.Look{Since: was.State})
-	doubt := r.Plan.Doubt(&was)
+	staleReason := r.Plan.StaleReason(&was)
 	if err != nil {
-		changes.State, doubt = was.State, "the tables that the SQL reads could not be found: "+fault.From(err).Message
+		changes.State, staleReason = was.State, "the tables that the SQL reads could not be found: "+fault.From(err).Message
 	}
 	if r.Plan.FromScratch {
-		doubt = "this is a backfill"
+		staleReason = "this is a backfill"
 	}
 	for _, c := range changes.Tables {
-		if doubt == "" || c.Method == engine.Ignored {
+		if staleReason == "" || c.Method == engine.Ignored {
 			r.Inputs = append(r.Inputs, o.input(ctx, c))
 			continue
 		}
@@ -107,8 +107,8 @@ func (r *run) watch(ctx context.Context) (*plan.Probes, []period.Range, error) {
 		}
 		r.Inputs = append(r.Inputs, in)
 	}
-	if doubt != "" {
-		r.makeAllDue(doubt)
+	if staleReason != "" {
+		r.makeAllDue(staleReason)
 	}
 	for _, pending := range was.Pending {
 		r.addInput(pending)
@@ -138,7 +138,8 @@ func (r *run) makeAllDue(reason string) {
 
 // addInput adds periods and their reason to a table's entry in Inputs.
 func (r *run) addInput(more plan.Input) {
-	if more.Periods = r.Plan.Join(more.Periods...); len(more.Periods) == 0 {
+	more.Periods = r.Plan.Join(more.Periods...)
+	if len(more.Periods) == 0 {
 		return
 	}
 	i := slices.IndexFunc(r.Inputs, func(in plan.Input) bool { return in.Table == more.Table })

@@ -23,7 +23,8 @@ func (c *chain) finish(failure error) {
 	}
 	var unrecorded error
 	if failure != nil {
-		if ended, unrecorded = c.commit(failure); unrecorded != nil {
+		ended, unrecorded = c.commit(failure)
+		if unrecorded != nil {
 			log.Error("a failed run could not be recorded", "run", c.rootID, "error", unrecorded)
 			ended = c.endInMemory(failure)
 		}
@@ -109,8 +110,8 @@ func (st *step) record(tx *catalog.Tx, failure error) (*catalog.Run, error) {
 		}
 	}
 	o.Run = st.end(rec, failure, tx.Now)
-	if st.unbooked {
-		if err := st.bookLastQuery(tx, o.Run); err != nil {
+	if st.unrecorded {
+		if err := st.recordLastQuery(tx, o.Run); err != nil {
 			return nil, err
 		}
 	}
@@ -247,7 +248,7 @@ func (r *Runner) markInterrupted(id string) error {
 	if last := len(run.Queries) - 1; last >= 0 && !run.Queries[last].Status.Ended() {
 		q := &run.Queries[last]
 		q.Status, q.Error, q.EndedAt = api.Failed, errShutdown.Message, new(r.config.Now())
-		run.Cost, st.unbooked = run.Cost.Add(q.Cost), true
+		run.Cost, st.unrecorded = run.Cost.Add(q.Cost), true
 	}
 	st.run, st.chain.steps = run, []*step{st}
 	st.spec, _ = e.Spec() // the ledger does without

@@ -64,12 +64,12 @@ func (m *meter) ended(a executor.Attempt) error {
 			st.fetched = st.fetched.Add(a.Cost)
 		}
 	})
-	err := st.config().Catalog.Commit(func(tx *catalog.Tx) error { return cmp.Or(putRun(tx, &st.run), st.bookLastQuery(tx, &st.run)) })
-	st.unbooked = err != nil
+	err := st.config().Catalog.Commit(func(tx *catalog.Tx) error { return cmp.Or(putRun(tx, &st.run), st.recordLastQuery(tx, &st.run)) })
+	st.unrecorded = err != nil
 	return err
 }
 
-// bookLastQuery stores the run's last query, which has ended, and enters it in the ledger.
-func (st *step) bookLastQuery(tx *catalog.Tx, run *catalog.Run) error {
+// recordLastQuery stores the run's last query, which has ended, and enters it in the ledger.
+func (st *step) recordLastQuery(tx *catalog.Tx, run *catalog.Run) error {
 	return cmp.Or(st.config().Ledger.EnterQuery(tx, run, run.Queries[len(run.Queries)-1]), putLastQuery(tx, run))
 }

@@ -41,8 +41,8 @@ type step struct {
 	base    *cache.Version
 	result  *refresh.Result
 	err     error
-	// unbooked says that the end of the last query is not stored yet.
-	unbooked bool
+	// unrecorded says that the end of the last query is not stored yet.
+	unrecorded bool
 }
 
 // current is a copy of the run as it stands.

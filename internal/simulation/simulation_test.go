@@ -27,7 +27,7 @@ var (
 	firstSeed   = flag.Uint64("seed", 1, "the seed of the first history")
 	inMemory    = flag.Int("histories", 120, "how many histories to run on the engine in memory")
 	onDuckDB    = flag.Int("duckdb-histories", 6, "how many histories to run on DuckDB")
-	mostToPrint = flag.Int("failures", 3, "how many failed histories to print in full")
+	maxFailures = flag.Int("failures", 3, "how many failed histories to print in full")
 )
 
 // server is one data folder. Histories share it, because it is slow to open.
@@ -118,7 +118,7 @@ func simulateSeeds(t *testing.T, count int, open func(*history) engine.Engine) m
 			histories[i] = newHistory(*firstSeed + uint64(done+i))
 		}
 		for _, h := range simulate(t, histories, open, tally) {
-			if failures++; failures <= *mostToPrint {
+			if failures++; failures <= *maxFailures {
 				t.Error(h)
 			} else {
 				t.Errorf("seed %d (%s, %s, %s by %s in %s, %v): %v", h.seed, h.policy, h.style, h.result, h.grain, h.zone, h.form, h.err)

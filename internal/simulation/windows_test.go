@@ -191,12 +191,12 @@ func (h *shapeHistory) run(request api.RunRequest) error {
 	if err := h.checkChild(); err != nil || h.noisy || h.writing != nil {
 		return err
 	}
-	return h.judge(run, before)
+	return h.checkRun(run, before)
 }
 
 func dayOf(t time.Time) int64 { return t.Unix() / (24 * 60 * 60) }
 
-func (h *shapeHistory) judge(run api.Run, before answers) error {
+func (h *shapeHistory) checkRun(run api.Run, before answers) error {
 	truth := h.compute(h.facts)
 	if h.settings != "" && !h.dependent { // a late fact can lie before start, where a full refresh has no row either
 		maps.DeleteFunc(truth, func(_ int64, a answer) bool { return a.day < firstDay-h.history })
@@ -338,7 +338,7 @@ func TestShapesOfSQLAreRefusedOnlyIfTheyDependOnTheirWindow(t *testing.T) {
 		for i, err := range playShapes(t, histories, ownEngine, (*shapeHistory).play) {
 			h := histories[i]
 			switch {
-			case err != nil && failures < *mostToPrint:
+			case err != nil && failures < *maxFailures:
 				failures++
 				t.Errorf("%v\n%v", err, h)
 			case err != nil:

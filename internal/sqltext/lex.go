@@ -72,7 +72,8 @@ func commentSize(s string, nests bool) int {
 	for i := 2; i+1 < len(s); i++ {
 		switch {
 		case s[i:i+2] == "*/":
-			if depth, i = depth-1, i+1; depth == 0 {
+			depth, i = depth-1, i+1
+			if depth == 0 {
 				return i + 1
 			}
 		case nests && s[i:i+2] == "/*":

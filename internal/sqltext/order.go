@@ -12,7 +12,8 @@ func KeepOrder(query string) string {
 		for i, t := range rest[:len(rest)-1] {
 			switch following := rest[i+1]; {
 			case t.is("("):
-				if depth++; depth == 1 {
+				depth++
+				if depth == 1 {
 					lastOpen = i
 				}
 			case t.is(")"):

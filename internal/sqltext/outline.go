@@ -70,7 +70,8 @@ func (ts Tokens) Overs() []Over {
 func (ts Tokens) enclosed() Tokens {
 	ts, depth := ts[:min(len(ts), longestClause)], 0
 	for i, t := range ts {
-		if depth += nesting(t); depth == 0 {
+		depth += nesting(t)
+		if depth == 0 {
 			return ts[1:i]
 		}
 	}
@@ -87,7 +88,8 @@ func (ts Tokens) SelectedAs(column string) []Tokens {
 		from := i
 		for depth := 0; from > 0 && i-from < longestClause; from-- {
 			t := ts[from-1]
-			if depth -= nesting(t); depth < 0 || depth == 0 && (t == "," || t == "select") {
+			depth -= nesting(t)
+			if depth < 0 || depth == 0 && (t == "," || t == "select") {
 				break
 			}
 		}

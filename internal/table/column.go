@@ -115,7 +115,8 @@ func (t Type) Widen(u Type) (Type, bool) {
 	}
 	wide := t
 	wide.Whole, wide.Fraction = max(t.Whole, u.Whole), max(t.Fraction, u.Fraction)
-	if wide.Bits = max(t.Bits, u.Bits); t.Kind == Double {
+	wide.Bits = max(t.Bits, u.Bits)
+	if t.Kind == Double {
 		wide.Bits = min(t.Bits, u.Bits)
 	}
 	wide.Fields = slices.Clone(t.Fields)

@@ -131,7 +131,8 @@ func ParseMoment(text string) (Moment, error) {
 		return m, nil
 	}
 	if at := strings.IndexAny(clock, "Zz+- "); at >= 0 {
-		if m.Offset, m.Zoned = parseOffset(clock[at:]); !m.Zoned {
+		m.Offset, m.Zoned = parseOffset(clock[at:])
+		if !m.Zoned {
 			return Moment{}, errMoment
 		}
 		clock = clock[:at]
@@ -216,8 +217,8 @@ func parseOffset(text string) (seconds int64, ok bool) {
 	return seconds, ok && picos == 0
 }
 
-func number(text string, least, most int) (int64, bool) {
-	if len(text) < least || len(text) > most || !allDigits(text) {
+func number(text string, low, high int) (int64, bool) {
+	if len(text) < low || len(text) > high || !allDigits(text) {
 		return 0, false
 	}
 	n, err := strconv.ParseInt(text, 10, 64)

@@ -164,7 +164,8 @@ func AppendJSONString(dst, text []byte) []byte {
 			i += width
 			continue
 		}
-		if i++; b >= ' ' && b != '"' && b != '\\' {
+		i++
+		if b >= ' ' && b != '"' && b != '\\' {
 			continue
 		}
 		dst, from = append(dst, text[from:i-1]...), i

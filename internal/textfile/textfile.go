@@ -44,7 +44,8 @@ func Decode(data []byte) (text []byte, badLine int) {
 	text, _ = io.ReadAll(r) // neither memory nor these decoders fail
 	line := 0
 	for content := range bytes.Lines(text) {
-		if line++; !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0 {
+		line++
+		if !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0 {
 			return nil, line
 		}
 	}
@@ -67,7 +68,8 @@ func (w *Western) Decode(piece string) (text string, ok bool) {
 	const foreignRun = 4
 	run, longest := 0, 0
 	for i := range len(piece) {
-		if run++; piece[i] < utf8.RuneSelf {
+		run++
+		if piece[i] < utf8.RuneSelf {
 			run = 0
 		}
 		longest = max(longest, run)

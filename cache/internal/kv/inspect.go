@@ -146,7 +146,8 @@ func (r *Report) checkCommits(dir string, tracked bool) error {
 			}
 		}
 	}
-	if r.newest = max(r.newest, acknowledged); held < acknowledged && len(r.Damage) == 0 {
+	r.newest = max(r.newest, acknowledged)
+	if held < acknowledged && len(r.Damage) == 0 {
 		r.damage("%s is whole only up to commit %d, but commit %d was acknowledged", name, held, acknowledged)
 	}
 	return nil

@@ -71,17 +71,18 @@ func read(txn *badger.Txn, key []byte, use func([]byte)) (bool, error) {
 		} else if err != nil {
 			return false, err
 		}
-		if sound, err := lend(item, use); sound || err != nil {
+		if sound, err := withValue(item, use); sound || err != nil {
 			return sound, err
 		}
 	}
 	return false, disk.Damaged("the value at %x fails its checksum", key)
 }
 
-func lend(item *badger.Item, use func([]byte)) (sound bool, err error) {
+func withValue(item *badger.Item, use func([]byte)) (sound bool, err error) {
 	err = item.Value(func(sealed []byte) error {
 		var value []byte
-		if value, sound = unseal(item.Key(), sealed); sound {
+		value, sound = unseal(item.Key(), sealed)
+		if sound {
 			use(value)
 		}
 		return nil
@@ -159,7 +160,7 @@ func page(txn *badger.Txn, span Span, limit int) (items []Item, more bool, err e
 		item := Item{Key: it.Item().KeyCopy(nil), Size: it.Item().EstimatedSize()}
 		if !span.KeysOnly {
 			keep := func(v []byte) { item.Value = bytes.Clone(v) }
-			sound, err := lend(it.Item(), keep)
+			sound, err := withValue(it.Item(), keep)
 			if err == nil && !sound {
 				_, err = read(txn, item.Key, keep)
 			}
@@ -177,7 +178,8 @@ func page(txn *badger.Txn, span Span, limit int) (items []Item, more bool, err e
 func (db *DB) DeletePrefix(prefix []byte) error {
 	var ops []Op
 	err := db.Scan(Span{Prefix: prefix, KeysOnly: true}, func(item Item) (bool, error) {
-		if ops = append(ops, Delete(item.Key, item.Size)); len(ops) < BatchOps {
+		ops = append(ops, Delete(item.Key, item.Size))
+		if len(ops) < BatchOps {
 			return true, nil
 		}
 		err := db.Write(ops)

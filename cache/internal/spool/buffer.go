@@ -93,7 +93,8 @@ func (b *buffer) sortFrom(slots []slot, depth int) {
 			n++
 		}
 		tied := slots[:n]
-		if slots = slots[n:]; n == 1 {
+		slots = slots[n:]
+		if n == 1 {
 			continue
 		}
 		longer := false

@@ -118,7 +118,8 @@ func findRuns(file *os.File, end int64) ([]run, bool) {
 		if err != nil {
 			return nil, false
 		}
-		if next.widest = max(next.widest, len(records)); endsRun {
+		next.widest = max(next.widest, len(records))
+		if endsRun {
 			next.end = r.at
 			runs, next = append(runs, next), run{file: file, start: r.at}
 		}

@@ -68,7 +68,8 @@ func (s *Spool) Sorted(ctx context.Context) (*Iter, error) {
 			runs, err = s.mergePass(ctx, runs, file)
 		}
 		scratch.Close() // a nil file ignores this
-		if scratch = file; err != nil {
+		scratch = file
+		if err != nil {
 			scratch.Close()
 			return nil, err
 		}
@@ -82,7 +83,8 @@ func (s *Spool) Sorted(ctx context.Context) (*Iter, error) {
 func (s *Spool) fanIn(runs []run) int {
 	memory := 0
 	for i, r := range runs {
-		if memory += r.widest; memory > 2*s.limit && i >= 2 {
+		memory += r.widest
+		if memory > 2*s.limit && i >= 2 {
 			return i
 		}
 	}
@@ -152,7 +154,8 @@ func (it *Iter) Next() bool {
 	if it.err != nil || len(it.heap) == 0 {
 		return false
 	}
-	if it.moves++; it.moves == 1 {
+	it.moves++
+	if it.moves == 1 {
 		return true
 	}
 	var ok bool

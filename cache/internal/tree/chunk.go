@@ -114,7 +114,8 @@ func overlay(older, newer *chunk, final bool) *chunk {
 		key := newer.key(i)
 		next := older.search(key, at)
 		out.addRange(older, at, next)
-		if at = next; older.has(at, key) {
+		at = next
+		if older.has(at, key) {
 			at++
 		}
 		if !final || newer.state(i) != Deleted {

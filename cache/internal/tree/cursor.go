@@ -59,7 +59,8 @@ func (c *Cursor) Err() error { return c.err }
 
 // Stop ends the walk, because of err if that is not nil.
 func (c *Cursor) Stop(err error) {
-	if c.done = true; c.err == nil {
+	c.done = true
+	if c.err == nil {
 		c.err = err
 	}
 }
@@ -95,7 +96,8 @@ func (c *Cursor) Seek(key []byte) bool {
 	case before || after:
 		return c.Next()
 	case c.step > 0 && c.leaf != nil && bytes.Compare(key, c.leaf.key(c.leaf.len()-1)) <= 0:
-		if c.at++; bytes.Compare(c.Key(), key) < 0 {
+		c.at++
+		if bytes.Compare(c.Key(), key) < 0 {
 			c.at = c.leaf.lookUp(key)
 		}
 		return c.settle()
@@ -103,7 +105,8 @@ func (c *Cursor) Seek(key []byte) bool {
 	if !c.locate(key, false) {
 		return false
 	}
-	if c.at = c.leaf.lookUp(key); c.step < 0 && !c.on(key) {
+	c.at = c.leaf.lookUp(key)
+	if c.step < 0 && !c.on(key) {
 		c.at--
 	}
 	return c.settle()
@@ -165,7 +168,8 @@ func (c *Cursor) enterLeaf(at int, bulk admission) bool {
 	if c.to != nil {
 		c.end = c.leaf.lookUp(c.to)
 	}
-	if c.at = c.first; c.step < 0 {
+	c.at = c.first
+	if c.step < 0 {
 		c.at = c.end - 1
 	}
 	return true
@@ -188,13 +192,15 @@ func (c *Cursor) settle() bool {
 
 func (c *Cursor) nextLeaf() {
 	if at := c.leafAt + c.step; at >= 0 && at < len(c.page.refs) {
-		if c.done = c.outside(c.page.refs[max(at, c.leafAt)].low); !c.done {
+		c.done = c.outside(c.page.refs[max(at, c.leafAt)].low)
+		if !c.done {
 			c.enterLeaf(at, never)
 		}
 		return
 	}
 	at := c.pageAt + c.step
-	if c.done = at < 0 || at >= len(c.root.refs) || c.outside(c.root.refs[max(at, c.pageAt)].low); c.done || !c.enterPage(at) {
+	c.done = at < 0 || at >= len(c.root.refs) || c.outside(c.root.refs[max(at, c.pageAt)].low)
+	if c.done || !c.enterPage(at) {
 		return
 	}
 	if c.step > 0 {

@@ -118,7 +118,8 @@ func (e *Editor) touched() []bool {
 	touched := make([]bool, len(leaves))
 	for at := 0; at < e.pending.len(); {
 		i := find(leaves, e.pending.key(at))
-		if touched[i] = true; i+1 == len(leaves) {
+		touched[i] = true
+		if i+1 == len(leaves) {
 			break
 		}
 		at = e.pending.search(leaves[i+1].low, at+1)

@@ -68,7 +68,8 @@ func pageOf(c *chunk) (*page, error) {
 		value := c.value(i)
 		for j := range numbers {
 			var width int
-			if numbers[j], width = binary.Uvarint(value); width <= 0 {
+			numbers[j], width = binary.Uvarint(value)
+			if width <= 0 {
 				return nil, errMalformed
 			}
 			value = value[width:]

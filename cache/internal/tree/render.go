@@ -23,7 +23,8 @@ const maxMemos = 3
 // if there is none. It makes the memo once rendering row by row has cost as much.
 func Rendered[V ~[]byte](c *Cursor, id string, render Render[V]) []byte {
 	if c.memo == nil || c.memo.id != id {
-		if c.memo = c.leaf.findMemo(id); c.memo == nil {
+		c.memo = c.leaf.findMemo(id)
+		if c.memo == nil {
 			if c.bulk || !c.leaf.earnsMemo() {
 				return nil
 			}
@@ -34,20 +35,21 @@ func Rendered[V ~[]byte](c *Cursor, id string, render Render[V]) []byte {
 	return c.memo.between(c.at, c.at+1)
 }
 
-// Skim passes up to most entries that lie side by side in the memo with that id,
+// Skim passes up to maxRows entries that lie side by side in the memo with that id,
 // and returns them if they are under room bytes. It stops on an entry of the same leaf.
-func (c *Cursor) Skim(id string, most, room int) (rendered []byte, n int) {
+func (c *Cursor) Skim(id string, maxRows, room int) (rendered []byte, n int) {
 	if c.memo == nil || c.memo.id != id {
 		c.memo = c.leaf.findMemo(id)
 	}
 	if c.memo == nil || c.step < 0 {
 		return nil, 0
 	}
-	last, end := c.at, min(c.end, c.at+most+1)
+	last, end := c.at, min(c.end, c.at+maxRows+1)
 	for last+1 < end && c.leaf.state(last+1) == Visible {
 		last++
 	}
-	if rendered, n = c.memo.between(c.at, last), last-c.at; len(rendered) >= room {
+	rendered, n = c.memo.between(c.at, last), last-c.at
+	if len(rendered) >= room {
 		return nil, 0
 	}
 	c.at = last

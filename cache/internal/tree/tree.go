@@ -166,7 +166,8 @@ func (t *Tree) Mark(ctx context.Context, m *Marks) error {
 		}
 		m.ids[r.id] = true
 		for _, leaf := range p.refs {
-			if m.ids[leaf.id] = true; leaf.patched != 0 {
+			m.ids[leaf.id] = true
+			if leaf.patched != 0 {
 				m.patched[name{leaf.id, leaf.patched}] = true
 			}
 		}

@@ -142,7 +142,8 @@ func Cut(s string, width int) string {
 	}
 	used := 1 // the ellipsis
 	for i, r := range s {
-		if used += text.RuneWidth(r); used > width {
+		used += text.RuneWidth(r)
+		if used > width {
 			return s[:i] + "…"
 		}
 	}

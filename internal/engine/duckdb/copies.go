@@ -223,7 +223,8 @@ func (cs *Copies) find(t engine.Table) (_ *tableCopy, isOwn bool) {
 		path: filepath.Join(cs.config.TempDir, "copy-"+rand.Text()+".duckdb")}
 	inPlace := base != nil && base.users == 0
 	if base != nil {
-		if base.users++; inPlace {
+		base.users++
+		if inPlace {
 			cs.drop(base)
 		}
 	}
@@ -240,7 +241,8 @@ func (cs *Copies) finish(c *tableCopy, err error) {
 		err = errNoRoom
 	}
 	cs.mu.Lock()
-	if c.written, c.bytes = err == nil, bytes; err != nil {
+	c.written, c.bytes = err == nil, bytes
+	if err != nil {
 		cs.failed[c.version.Series()] = time.Now()
 		cs.drop(c)
 	}
@@ -270,7 +272,8 @@ func (cs *Copies) evict() {
 		var total int64
 		var oldest *tableCopy
 		for _, c := range cs.copies {
-			if total += c.bytes; c.users == 0 && (oldest == nil || c.lastUsed.Before(oldest.lastUsed)) {
+			total += c.bytes
+			if c.users == 0 && (oldest == nil || c.lastUsed.Before(oldest.lastUsed)) {
 				oldest = c
 			}
 		}

@@ -62,7 +62,8 @@ func (cs *Copies) update(c, base *tableCopy, inPlace bool) (changes int64, err e
 	var change table.Row
 	err = cs.run(opUpdateCopy, c, func(ctx context.Context, yield func(table.Row) error) error {
 		return c.version.Changes(ctx, base.version, func(row table.Row, deleted bool) error {
-			if changes++; counted && changes > rows/2 {
+			changes++
+			if counted && changes > rows/2 {
 				return errManyChanges
 			}
 			change = append(change[:0].Append(table.AppendBool(make(table.Value, 0, 1), deleted)), row...)
@@ -96,7 +97,8 @@ func (cs *Copies) run(op operation, c *tableCopy, rows func(context.Context, fun
 	write.rows = func(ctx context.Context, _ int, yield func(table.Row) error) error {
 		count := 0
 		return rows(ctx, func(row table.Row) error {
-			if count++; count%measureEvery == 0 && diskUsage(c.path) > cs.maxBytes {
+			count++
+			if count%measureEvery == 0 && diskUsage(c.path) > cs.maxBytes {
 				return errNoRoom
 			}
 			return yield(row)

@@ -33,7 +33,8 @@ func newCursor(result *capi.Result) (*cursor, error) {
 func (c *cursor) fetch() bool {
 	if !c.drained {
 		chunk := capi.FetchChunk(*c.result)
-		if c.drained = chunk.Ptr == nil; !c.drained {
+		c.drained = chunk.Ptr == nil
+		if !c.drained {
 			c.ahead = append(c.ahead, chunk)
 		}
 	}

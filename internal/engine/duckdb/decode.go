@@ -276,7 +276,8 @@ func appendTimeTZ(dst table.Value, bits uint64) table.Value {
 	if offset < 0 {
 		sign, offset = '-', -offset
 	}
-	if dst = fmt.Appendf(dst, "%c%02d:%02d", sign, offset/3600, offset/60%60); offset%60 != 0 {
+	dst = fmt.Appendf(dst, "%c%02d:%02d", sign, offset/3600, offset/60%60)
+	if offset%60 != 0 {
 		dst = fmt.Appendf(dst, ":%02d", offset%60)
 	}
 	return dst

@@ -129,7 +129,8 @@ func fillNested(to capi.Vector, t table.Type, values []table.Value) error {
 		if capi.ListVectorReserve(to, size) == capi.StateError || capi.ListVectorSetSize(to, size) == capi.StateError {
 			return errors.New("DuckDB has no room for its elements")
 		}
-		if to = capi.ListVectorGetChild(to); t.Kind == table.Array {
+		to = capi.ListVectorGetChild(to)
+		if t.Kind == table.Array {
 			return fill(to, t.Part(0), parts[0])
 		}
 	}

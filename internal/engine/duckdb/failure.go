@@ -82,7 +82,8 @@ func (q *query) explain(err error) error {
 	e := &fault.Error{Code: fault.SQLError, Message: message, Hint: strings.TrimSpace(advice)}
 	if i := slices.IndexFunc(q.absent, func(a absence) bool { return f.misses(a.name) }); i >= 0 {
 		why := *fault.From(q.absent[i].why)
-		if e = &why; e.Code != fault.SQLError {
+		e = &why
+		if e.Code != fault.SQLError {
 			return e
 		}
 		return located(e, f, q.sql)
@@ -124,7 +125,8 @@ func (q *query) explain(err error) error {
 	if hint := dialectHint(f, q.sql); hint != "" {
 		e.Hint = strings.TrimSpace(hint + "\n" + e.Hint)
 	}
-	if e.Hint = firstLines(e.Hint); e.Hint == "" {
+	e.Hint = firstLines(e.Hint)
+	if e.Hint == "" {
 		e.Hint = "Check the SQL and the data that it reads. This query runs on DuckDB, in its dialect."
 	}
 	return located(e, f, q.sql)

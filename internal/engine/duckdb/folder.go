@@ -121,7 +121,8 @@ func entries(dir string) ([]entry, error) {
 				mode = info.Mode()
 			}
 		}
-		if e.gzipped = mode.IsRegular() && strings.EqualFold(filepath.Ext(e.table), ".gz"); e.gzipped {
+		e.gzipped = mode.IsRegular() && strings.EqualFold(filepath.Ext(e.table), ".gz")
+		if e.gzipped {
 			e.table = e.table[:len(e.table)-len(".gz")]
 		}
 		extension := filepath.Ext(e.table)
@@ -131,7 +132,8 @@ func entries(dir string) ([]entry, error) {
 			continue
 		case mode.IsDir():
 			// Spark names a folder of parts orders.parquet.
-			if e.format = subfolder; known == parquetFile {
+			e.format = subfolder
+			if known == parquetFile {
 				e.table = strings.TrimSuffix(e.table, extension)
 			}
 		case mode.IsRegular():
@@ -197,7 +199,8 @@ func noTable(root string, name tableName) error {
 			isTable = false
 			for _, child := range inner {
 				part := child.format == parquetFile || strings.Contains(child.table, "=")
-				if isTable = isTable || part; child.format != notATable && (!part || e.named(name.schema)) {
+				isTable = isTable || part
+				if child.format != notATable && (!part || e.named(name.schema)) {
 					known = append(known, e.table+"."+child.table)
 				}
 			}

@@ -67,7 +67,8 @@ func (s *session) load(name string, columns []table.Column, rows rowStream) erro
 	err = rows(func(row table.Row) error {
 		from := len(l.arena)
 		l.arena = append(l.arena, row...)
-		if l.rows = append(l.rows, l.arena[from:]); len(l.rows) < chunkRows && len(l.arena) < chunkBytes {
+		l.rows = append(l.rows, l.arena[from:])
+		if len(l.rows) < chunkRows && len(l.arena) < chunkBytes {
 			return nil
 		}
 		return l.send(false)

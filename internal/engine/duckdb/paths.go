@@ -22,7 +22,8 @@ func (c Config) root() (string, error) {
 		if private == "" {
 			continue
 		}
-		if private = resolve(private); within(root, private) || within(private, root) {
+		private = resolve(private)
+		if within(root, private) || within(private, root) {
 			return "", fault.New(fault.SourceUnavailable,
 				"the source %s overlaps Tideline's data folder %s, which no query may read", c.Path, private).
 				WithHint("Keep them side by side, as in --data data --source default=duckdb:files.")

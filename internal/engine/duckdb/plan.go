@@ -97,7 +97,8 @@ func (q *query) fileScan(v *view, op operator) engine.Scan {
 	read, all := int64(1), int64(1)
 	_, unpruned := fmt.Sscanf(op.Info.Files, "%d/%d", &read, &all)
 	size, err := q.ask("SELECT sum(num_rows), sum(file_size_bytes) FROM parquet_file_metadata(" + list(v.files) + ")")
-	if scan.Known = err == nil && all > 0 && (scan.Whole || unpruned == nil); scan.Known {
+	scan.Known = err == nil && all > 0 && (scan.Whole || unpruned == nil)
+	if scan.Known {
 		rows, _ := strconv.ParseInt(size[0][0], 10, 64)
 		bytes, _ := strconv.ParseInt(size[0][1], 10, 64)
 		scan.Rows, scan.Bytes = rows*read/all, bytes*read/all

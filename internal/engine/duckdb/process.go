@@ -195,7 +195,8 @@ func (pl *pool) put(p *process, large bool) {
 	pl.mu.Lock()
 	defer pl.mu.Unlock()
 	p.large, p.expiry = large, time.AfterFunc(idleTimeout, func() { pl.expire(p) })
-	if pl.idle = append(pl.idle, p); len(pl.idle) > maxIdle {
+	pl.idle = append(pl.idle, p)
+	if len(pl.idle) > maxIdle {
 		go pl.remove(0).stop()
 	}
 }

@@ -133,7 +133,8 @@ func (w *wire) send(m message) error {
 
 // sendRow adds a row to the frame, and writes the frame once it is full.
 func (w *wire) sendRow(row table.Row) error {
-	if w.unsent = w.unsent.Append(table.NotNull(table.Value(row))); len(w.unsent) < frameBytes {
+	w.unsent = w.unsent.Append(table.NotNull(table.Value(row)))
+	if len(w.unsent) < frameBytes {
 		return nil
 	}
 	if err := w.queueRows(); err != nil {

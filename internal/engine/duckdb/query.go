@@ -125,7 +125,8 @@ func (q *query) describe() ([]table.Column, error) {
 		if err != nil {
 			return nil, err
 		}
-		if columns[i] = (table.Column{Name: name, Type: v.typ}); guessed {
+		columns[i] = (table.Column{Name: name, Type: v.typ})
+		if guessed {
 			columns[i].Type = table.Type{Kind: table.Unknown}
 		}
 	}
@@ -156,7 +157,8 @@ func (q *query) stream(to *worker) error {
 	}
 	var result capi.Result
 	defer capi.DestroyResult(&result)
-	if q.started = true; capi.ExecutePreparedStreaming(q.statement, &result) == capi.StateError {
+	q.started = true
+	if capi.ExecutePreparedStreaming(q.statement, &result) == capi.StateError {
 		return resultFailure(&result)
 	}
 	rows, err := newCursor(&result)

@@ -126,7 +126,8 @@ var sqlTypes = map[table.Kind]string{
 func sqlType(t table.Type, staged bool) string {
 	parts := make([]string, len(t.Fields))
 	for i, f := range t.Fields {
-		if parts[i] = sqlType(f.Type, staged); t.Kind == table.Struct && t.Keyed() {
+		parts[i] = sqlType(f.Type, staged)
+		if t.Kind == table.Struct && t.Keyed() {
 			parts[i] = identifier(f.Name) + " " + parts[i]
 		}
 	}

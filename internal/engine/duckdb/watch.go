@@ -98,7 +98,8 @@ func (in input) compare(ctx context.Context, look engine.Look, was watchedTable)
 		return change, was, err
 	}
 	columns, _ := json.Marshal(t.columns) // plain structs
-	if now.Columns = string(columns); !everywhere {
+	now.Columns = string(columns)
+	if !everywhere {
 		now.Method, change.Method = engine.ByPeriod, engine.ByPeriod
 	}
 	switch {

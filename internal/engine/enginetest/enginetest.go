@@ -234,7 +234,8 @@ func (s Subject) failure(t *testing.T) {
 		t.Errorf("a query that read every row and then failed cost %+v", stats)
 	}
 	s.agrees(t, stats)
-	if stats, _ = s.Engine.Run(t.Context(), Query("SELECT absent FROM numbers"), &Result{}); !stats.Known || stats.Rows+stats.Bytes != 0 {
+	stats, _ = s.Engine.Run(t.Context(), Query("SELECT absent FROM numbers"), &Result{})
+	if !stats.Known || stats.Rows+stats.Bytes != 0 {
 		t.Errorf("a query that never began cost %+v", stats)
 	}
 }
@@ -294,7 +295,8 @@ type picky struct{ calls, failAt int }
 func (p *picky) Columns([]table.Column) error { return p.Row(nil) }
 
 func (p *picky) Row(table.Row) error {
-	if p.calls++; p.calls >= p.failAt {
+	p.calls++
+	if p.calls >= p.failAt {
 		return errStop
 	}
 	return nil

@@ -74,7 +74,8 @@ func (w *Watching) Expect(t *testing.T, want string) []engine.TableChange {
 	var got, reasons []string
 	for _, c := range tables {
 		got = append(got, c.Table[strings.LastIndex(c.Table, ".")+1:]+":"+w.days(t, c))
-		if reasons = append(reasons, c.Reason); c.Changed && c.Reason == "" {
+		reasons = append(reasons, c.Reason)
+		if c.Changed && c.Reason == "" {
 			t.Errorf("%s changed for no reason", c.Table)
 		}
 	}
@@ -165,7 +166,8 @@ func RunWatcher(t *testing.T, s WatchSubject) {
 			sent := 0
 			w.state, w.Refuse = before, func(engine.Query) bool { sent++; return sent == n+1 }
 			tables, err := w.Look(t, false)
-			if refused, w.Refuse = sent > n, nil; err != nil {
+			refused, w.Refuse = sent > n, nil
+			if err != nil {
 				continue
 			}
 			if !tables[0].Changed {

@@ -116,7 +116,8 @@ func (c Config) address() (address, error) {
 	}
 	a.origin = url.URL{Scheme: scheme, Host: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port))}
 	if prefix := strings.Trim(c.PathPrefix, "/"); prefix != "" {
-		if a.prefix = "/" + prefix; strings.ContainsAny(prefix, ":?#") {
+		a.prefix = "/" + prefix
+		if strings.ContainsAny(prefix, ":?#") {
 			return address{}, badConfig("the Trino source's path_prefix is not a path", "Give only the path, such as /trino.")
 		}
 	}
@@ -131,7 +132,8 @@ func (c Config) tlsConfig() (*tls.Config, error) {
 		if err != nil {
 			return nil, badConfig("cannot read the Trino source's CA file: "+err.Error(), hint)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, badConfig("the Trino source's CA file, "+c.CAFile+", holds no certificate", hint)
 		}
 	}

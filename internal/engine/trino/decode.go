@@ -37,7 +37,8 @@ func (d *decoder) rows(data []byte, yield func(table.Row) error) error {
 			if i > 0 {
 				s.expect(',')
 			}
-			if d.row = d.row.Append(d.codecs[i].read(s)); s.broken {
+			d.row = d.row.Append(d.codecs[i].read(s))
+			if s.broken {
 				return fault.New(fault.SQLError, "Trino sent a value for %q that is no %s", d.columns[i].Name, d.columns[i].Type).
 					WithHint("Cast the column to varchar, or to double if it is a NUMBER that holds NaN or Infinity.")
 			}
@@ -201,7 +202,8 @@ func parseDays(dst table.Value, text []byte) (table.Value, bool) {
 func isoParts(negative bool, units string, numbers ...string) string {
 	var text []byte
 	for i, n := range numbers {
-		if n = strings.TrimLeft(n, "0"); n == "" {
+		n = strings.TrimLeft(n, "0")
+		if n == "" {
 			continue
 		}
 		if negative {

@@ -137,7 +137,8 @@ func (s *scanner) skipNested() {
 		case ']', '}':
 			depth--
 		}
-		if s.at++; depth == 0 {
+		s.at++
+		if depth == 0 {
 			return
 		}
 	}

@@ -89,7 +89,8 @@ func (t *pageReader) follow(ctx context.Context, conn sqldriver.Conn, text strin
 		if ctx.Err() != nil {
 			continue
 		}
-		if refused = each(p); refused != nil {
+		refused = each(p)
+		if refused != nil {
 			stop()
 		}
 	}

@@ -158,7 +158,8 @@ func readNumber(cell string, point, group byte) (value, bool) {
 		v.whole, rest = v.whole+3, rest[mark+3:]
 	}
 	if rest != "" && rest[0] == point {
-		if v.scale = digitsAt(rest[1:]); v.scale == 0 {
+		v.scale = digitsAt(rest[1:])
+		if v.scale == 0 {
 			return v, false
 		}
 		significant := v.whole + len(strings.TrimRight(rest[1:1+v.scale], "0"))
@@ -168,7 +169,8 @@ func readNumber(cell string, point, group byte) (value, bool) {
 		if significant > printedDigits || (significant > doubleDigits && v.whole > doubleDigits-3) {
 			v.traits |= precise
 		}
-		if v.traits, rest = v.traits|fractional, rest[1+v.scale:]; point == ',' {
+		v.traits, rest = v.traits|fractional, rest[1+v.scale:]
+		if point == ',' {
 			v.traits |= respelled
 		}
 	} else if v.whole > doubleDigits {
@@ -254,7 +256,8 @@ func readClock(cell string) (value, bool) {
 	second, _ := strconv.Atoi(match[3])
 	v := value{text: strings.TrimSuffix(fmt.Sprintf("%02d:%s:%02d.%s", hour, match[2], second, match[4]), ".")}
 	m, err := table.ParseMoment("2000-01-01 " + v.text)
-	if v.traits = finerThanMicros(m.Picos); v.text != cell {
+	v.traits = finerThanMicros(m.Picos)
+	if v.text != cell {
 		v.traits |= respelled
 	}
 	return v, err == nil
@@ -307,7 +310,8 @@ func (r reading) readDate(cell string) (value, bool) {
 		if !ok {
 			return value{}, false
 		}
-		if text += " " + clock.text; strings.ContainsAny(match[6], "+-") {
+		text += " " + clock.text
+		if strings.ContainsAny(match[6], "+-") {
 			text += match[6]
 		} else if match[6] != "" {
 			text += "Z"

@@ -45,10 +45,12 @@ func (e *evidence) see(raw string, line int) {
 		return
 	}
 	cell := strings.TrimSpace(raw)
-	if e.needsRewrite = e.needsRewrite || len(cell) < len(raw) || spellsNull(cell); cell == "" || spellsNull(cell) {
+	e.needsRewrite = e.needsRewrite || len(cell) < len(raw) || spellsNull(cell)
+	if cell == "" || spellsNull(cell) {
 		return
 	}
-	if e.values++; e.values == 1 {
+	e.values++
+	if e.values == 1 {
 		e.live = readingsOf(cell)
 	}
 	for r := range asText {
@@ -91,7 +93,7 @@ const (
 // decide gives the column its type, and reports whether DuckDB can read its cells as they stand.
 func (c *Column) decide(e *evidence, file readingSet, delimiter rune) (clean bool) {
 	c.Type, c.reading, c.Blank = "VARCHAR", asText, e.values == 0
-	doubt := func(meanings, remedy string) {
+	ambiguous := func(meanings, remedy string) {
 		c.Doubt = refuse("line %d has %q in the column %q, which could be %s", e.odd.line, e.odd.cell, c.Name, meanings).
 			WithHint("Write %s.", remedy)
 	}
@@ -112,12 +114,12 @@ func (c *Column) decide(e *evidence, file readingSet, delimiter rune) (clean boo
 		c.Note = fmt.Sprintf("the column %q is text because line %d has %.60q. Mend that value, or use TRY_CAST.",
 			c.Name, e.firstMismatch.line, e.firstMismatch.cell)
 	case live == numbers:
-		doubt("a fraction or thousands", plainNumbers)
+		ambiguous("a fraction or thousands", plainNumbers)
 	case live == orders:
-		doubt("day first or month first", plainDates)
+		ambiguous("day first or month first", plainDates)
 	case live == 1<<asCommaNumber && delimiter == ',':
 		if comma&fractional != 0 {
-			doubt("a number with a decimal comma or a list", plainNumbers)
+			ambiguous("a number with a decimal comma or a list", plainNumbers)
 		}
 	}
 	for r := range asText {
@@ -125,7 +127,7 @@ func (c *Column) decide(e *evidence, file readingSet, delimiter rune) (clean boo
 			continue
 		}
 		if e.sums[r].traits&shortYear != 0 {
-			doubt("several dates, as the year has two digits", plainDates)
+			ambiguous("several dates, as the year has two digits", plainDates)
 		} else if c.Type = r.sqlType(e.sums[r]); c.Type != "VARCHAR" {
 			c.reading = r
 			return !e.needsRewrite && e.sums[r].traits&respelled == 0

@@ -203,7 +203,8 @@ func (l *Layout) Rewrite(ctx context.Context, f File, to io.Writer) error {
 	_, err := again.read(ctx, f, func(cells []string, _ int) error {
 		for i, c := range l.Columns {
 			ok := true
-			if row[i] = ""; c.position < len(cells) {
+			row[i] = ""
+			if c.position < len(cells) {
 				row[i], ok = c.plain(cells[c.position])
 			}
 			if !ok {
@@ -225,7 +226,8 @@ func (c *Column) plain(cell string) (string, bool) {
 	if c.reading == asText {
 		return cell, true
 	}
-	if cell = strings.TrimSpace(cell); cell == "" || spellsNull(cell) {
+	cell = strings.TrimSpace(cell)
+	if cell == "" || spellsNull(cell) {
 		return "", true
 	}
 	v, ok := c.reading.read(cell)

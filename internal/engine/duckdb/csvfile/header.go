@@ -167,7 +167,8 @@ func isTitle(records []record) (title, sure bool) {
 			return i < len(r.cells) && strings.TrimSpace(r.cells[i]) == cell && !slices.Equal(r.cells, second.cells)
 		}
 		if cell != "" && i < len(records[2].cells) && readingsOf(strings.TrimSpace(records[2].cells[i])) != 0 {
-			if wordsOverValues++; len(first.cells) >= len(second.cells) && (placeholder.MatchString(cell) || slices.ContainsFunc(records[2:], again)) {
+			wordsOverValues++
+			if len(first.cells) >= len(second.cells) && (placeholder.MatchString(cell) || slices.ContainsFunc(records[2:], again)) {
 				return false, true
 			}
 		}

@@ -78,7 +78,8 @@ func (l *lineEnds) Read(p []byte) (int, error) {
 	if l.afterCR && p[0] == '\n' {
 		l.crlf++
 	}
-	if l.afterCR = p[n-1] == '\r'; bytes.IndexByte(p, '\r') >= 0 {
+	l.afterCR = p[n-1] == '\r'
+	if bytes.IndexByte(p, '\r') >= 0 {
 		l.cr += bytes.Count(p, []byte("\r"))
 		l.crlf += bytes.Count(p, []byte("\r\n"))
 		if l.onlyCR {

@@ -237,7 +237,8 @@ func (t *icebergTable) count(ctx context.Context, now *tableState, partitions []
 				deleted += p.Rows
 			}
 		}
-		if fell[partition] = deleted != now.deletedIn(partition); fell[partition] {
+		fell[partition] = deleted != now.deletedIn(partition)
+		if fell[partition] {
 			now.Counted = append(slices.DeleteFunc(now.Counted, func(c counted) bool { return c.span == partition }), counted{partition, deleted})
 		}
 	}

@@ -92,7 +92,8 @@ func (t *icebergTable) read(ctx context.Context, was tableState) (now tableState
 	level := snapshotsOnly
 	if c != nil {
 		t.readPartitionFields(ctx)
-		if level = withFiles; !t.listable(ctx, was) {
+		level = withFiles
+		if !t.listable(ctx, was) {
 			level = withManifests
 		}
 	}
@@ -154,7 +155,8 @@ func (t *icebergTable) compare(ctx context.Context, was tableState, now *tableSt
 	var history []commit
 	if !described || !now.keepsManifestsOf(was) {
 		// Files were rewritten or removed. The commits, if they still exist, can show that no row was.
-		if history, _ = t.commits(ctx, was.Version, now.Version); onlyCompaction(history) {
+		history, _ = t.commits(ctx, was.Version, now.Version)
+		if onlyCompaction(history) {
 			change.Reason = "it was only compacted"
 			return change
 		}
@@ -172,7 +174,8 @@ func (t *icebergTable) compare(ctx context.Context, was tableState, now *tableSt
 	} else {
 		spans, change.Reason = changedManifests(was, *now), "its manifests changed"
 	}
-	if change.Changed = len(spans) > 0; !change.Changed {
+	change.Changed = len(spans) > 0
+	if !change.Changed {
 		change.Reason = "it has a new snapshot with the same rows"
 		return change
 	}

@@ -43,8 +43,8 @@ func Changes(ctx context.Context, look engine.Look) (engine.Changes, error) {
 		return engine.Changes{}, err
 	}
 	now := state{SQL: look.SQL, Plan: plan.hash, Connectors: was.Connectors, Tables: map[string]tableState{}}
-	doubt := w.doubt(ctx, was, plan)
-	if doubt != "" {
+	staleReason := w.staleReason(ctx, was, plan)
+	if staleReason != "" {
 		was.Tables, now.Connectors = nil, nil
 	}
 	var changes engine.Changes
@@ -52,11 +52,12 @@ func Changes(ctx context.Context, look engine.Look) (engine.Changes, error) {
 		change := engine.TableChange{Table: name.String(), Method: engine.Ignored}
 		if !look.Ignored(change.Table) {
 			var next tableState
-			if change, next = w.table(ctx, &now, plan, name, was.Tables[change.Table]); next.Version != "" {
+			change, next = w.table(ctx, &now, plan, name, was.Tables[change.Table])
+			if next.Version != "" {
 				now.Tables[change.Table] = next
 			}
-			if doubt != "" && !change.Failed && change.Method != engine.NotWatched {
-				change.Reason = doubt
+			if staleReason != "" && !change.Failed && change.Method != engine.NotWatched {
+				change.Reason = staleReason
 			}
 		}
 		changes.Tables = append(changes.Tables, change)
@@ -65,8 +66,8 @@ func Changes(ctx context.Context, look engine.Look) (engine.Changes, error) {
 	return changes, err
 }
 
-// doubt says why the stored state does not describe the query as it is planned now; "" if it does.
-func (w *watcher) doubt(ctx context.Context, was state, plan *queryPlan) string {
+// staleReason says why the stored state does not describe the query as it is planned now; "" if it does.
+func (w *watcher) staleReason(ctx context.Context, was state, plan *queryPlan) string {
 	if was.SQL == "" {
 		return ""
 	}
@@ -136,7 +137,8 @@ func (w *watcher) delta(ctx context.Context, name tableName, was tableState) (en
 		return change, was, fmt.Errorf("%s$history is empty", name)
 	}
 	next := tableState{Version: strings.Join(result.Rows[0], " ")}
-	if change.Changed = next.Version != was.Version; change.Changed {
+	change.Changed = next.Version != was.Version
+	if change.Changed {
 		change.Reason = "it is now at version " + result.Rows[0][0] + ", and Delta does not say which periods changed"
 	}
 	return change, next, nil

@@ -85,7 +85,8 @@ const (
 
 // timeKey is the key of an instant, or of a date or wall time read as UTC; "" if its year is not of four digits.
 func timeKey(t time.Time) string {
-	if t = t.UTC(); t.Year() < 1 || t.Year() > 9999 {
+	t = t.UTC()
+	if t.Year() < 1 || t.Year() > 9999 {
 		return ""
 	}
 	return t.Format(timeKeyLayout)
@@ -156,12 +157,14 @@ func (c column) text(key string) string {
 // between is the span of a range in a plan.
 func (c column) between(low, high marker) (s span) {
 	if low.Value != nil {
-		if s.From = c.key(*low.Value, false); s.From != "" && low.Bound == "ABOVE" {
+		s.From = c.key(*low.Value, false)
+		if s.From != "" && low.Bound == "ABOVE" {
 			s.From += after
 		}
 	}
 	if high.Value != nil {
-		if s.To = c.key(*high.Value, true); s.To != "" && high.Bound != "BELOW" {
+		s.To = c.key(*high.Value, true)
+		if s.To != "" && high.Bound != "BELOW" {
 			s.To += after
 		}
 	}
