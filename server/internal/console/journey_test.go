@@ -117,8 +117,8 @@ func TestFromAnEmptyServerToATunedAPI(t *testing.T) {
 	b.press(`.tabs a[href$=runs]`)
 	b.press("[value=repair]")
 	b.sees("#outcome", "Succeeded")
-	if api := s.Call("GET /v1/apis/sales", ""); api.Field("lookback") != advised || advised == "1d" || api.Field("drift_rows") != "0" {
-		t.Errorf("after advice of %s, the API is %s", advised, api.Body)
+	if got := s.Call("GET /v1/apis/sales", ""); got.Field("lookback") != advised || advised == "1d" || got.Field("drift_rows") != "0" {
+		t.Errorf("after advice of %s, the API is %s", advised, got.Body)
 	}
 
 	// A change of meaning says what it costs before anything is changed.

@@ -239,8 +239,8 @@ func TestAFormFromAnotherSiteChangesNothing(t *testing.T) {
 			admin.do(fill(route), fill(test.form), "Origin", "http://other.invalid").want(t, http.StatusForbidden, "another site")
 		}
 	}
-	if api := s.Call("GET /v1/apis/t", "").Want(http.StatusOK); api.Field("revision") != "1" || api.Field("paused") != "false" {
-		t.Errorf("the API changed: %s", api.Body)
+	if got := s.Call("GET /v1/apis/t", "").Want(http.StatusOK); got.Field("revision") != "1" || got.Field("paused") != "false" {
+		t.Errorf("the API changed: %s", got.Body)
 	}
 }
 

@@ -57,14 +57,14 @@ func (v *visit) run() error {
 	if err != nil {
 		return err
 	}
-	api, err := v.service.Get(v.caller, run.API)
+	shown, err := v.service.Get(v.caller, run.API)
 	if err != nil {
 		return err
 	}
 	if !run.Status.Ended() {
-		api.ActiveRun = &run // even if it has ended since, so that the page reloads
+		shown.ActiveRun = &run // even if it has ended since, so that the page reloads
 	}
-	a := v.view(api)
+	a := v.view(shown)
 	return v.render("run", page{Title: run.API + " · Run " + run.ID, API: a, Tab: "runs", Body: v.runView(a, &run)})
 }
 

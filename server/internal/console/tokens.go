@@ -29,8 +29,8 @@ func (v *visit) tokens() (err error) {
 	if err != nil {
 		return err
 	}
-	for _, api := range apis {
-		t.APIs = append(t.APIs, choice{Value: api.Name, Label: api.Name})
+	for _, a := range apis {
+		t.APIs = append(t.APIs, choice{Value: a.Name, Label: a.Name})
 	}
 	t.APIs = choose(t.APIs, v.r.PostForm["apis"]...)
 	endpoints, err := v.service.Endpoints(v.caller, api.Filter{})
