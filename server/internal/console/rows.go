@@ -81,8 +81,9 @@ var operators = []choice{
 
 // rowsView is a page of rows. The page's query string is that of the rows route.
 type rowsView struct {
-	path  string
-	query url.Values // without the cursor
+	path    string
+	query   url.Values     // without the cursor
+	columns []table.Column // of the chosen snapshot, or of the latest rows
 
 	Grid                *grid // nil if there are no rows to ask for, or the query is bad
 	Page                read.Page
@@ -129,25 +130,35 @@ func (v *visit) rows() error {
 	}
 	return v.renderTab("rows", func(a *apiView) (any, error) {
 		r := &rowsView{path: apiPath(a.Name), query: with(query, "cursor"), Paged: query.Has("cursor"), Operators: operators}
-		if a.Version == 0 {
-			return r, nil
-		}
-		src, err := v.service.Rows(v.caller, a.Name)
-		if err != nil {
-			return nil, err
-		}
-		defer src.Release()
-		r.describe(src, a.Zone)
-		r.describeSnapshot(src, a)
-		r.address(v, a, query)
-		if err := r.read(v, src, query); err != nil {
-			r.Grid = nil
-			v.report(err) // above the filters, so that the bad one can be removed
-			return r, nil
-		}
-		r.locate(v.session, query)
-		return r, nil
+		return r, v.withRows(a, r, func(src *read.Source) error {
+			r.address(v, a, query)
+			if err := r.read(v, src, query); err != nil {
+				return err
+			}
+			r.locate(v.session, query)
+			return nil
+		})
 	})
+}
+
+// withRows fills in the view's filters and snapshots and calls show, unless the API has no rows yet.
+// An error from show appears above the page's form, so that the bad choice can be changed.
+func (v *visit) withRows(a *apiView, r *rowsView, show func(*read.Source) error) error {
+	if a.Version == 0 {
+		return nil
+	}
+	src, err := v.service.Rows(v.caller, a.Name)
+	if err != nil {
+		return err
+	}
+	defer src.Release()
+	r.describe(src, a.Zone)
+	r.describeSnapshot(src, a)
+	if err := show(src); err != nil {
+		r.Grid = nil
+		v.report(err)
+	}
+	return nil
 }
 
 // addFilter turns the fields of the filter form into a parameter of the rows route.
@@ -230,6 +241,7 @@ func (r *rowsView) describeSnapshot(src *read.Source, a *apiView) {
 	} else if err == nil {
 		q.Close()
 	}
+	r.columns = columns
 	for _, c := range columns {
 		r.Columns = append(r.Columns, choice{Value: c.Name, Label: c.Name})
 	}

@@ -45,31 +45,21 @@ func (v *visit) totals() error {
 	return v.renderTab("totals", func(a *apiView) (any, error) {
 		query := v.r.URL.Query()
 		t := &totalsView{rowsView: rowsView{path: apiPath(a.Name) + "/totals", query: query}}
-		if a.Version == 0 {
-			return t, nil
-		}
-		src, err := v.service.Rows(v.caller, a.Name)
-		if err != nil {
-			return nil, err
-		}
-		defer src.Release()
-		t.describe(src, a.Zone)
-		t.Kept = slices.DeleteFunc(t.Kept, func(p parameter) bool { return slices.Contains(totalFields, p.Name) })
-		asked := t.offer(src)
-		request := asked.request(query)
-		t.URL, t.Curl = v.publicAddress(a, "/aggregate"+encode(request))
-		if err := t.compute(v, src, asked, request); err != nil {
-			v.report(err) // above the form, so that the choice can be changed
-		}
-		return t, nil
+		return t, v.withRows(a, &t.rowsView, func(src *read.Source) error {
+			t.Kept = slices.DeleteFunc(t.Kept, func(p parameter) bool { return slices.Contains(totalFields, p.Name) })
+			asked := t.offer(src)
+			request := asked.request(query)
+			t.URL, t.Curl = v.publicAddress(a, "/aggregate"+encode(request))
+			return t.compute(v, src, asked, request)
+		})
 	})
 }
 
-// offer fills in the form, and gives what it asks for. By default that is the number of rows a day.
+// offer fills in the form, and gives what it asks for. By default that is the number of rows a day,
+// or a sum if the time is the whole key, since each day would then count 1.
 func (t *totalsView) offer(src *read.Source) totalsForm {
 	var times, numbers []string
-	for _, c := range src.Columns() {
-		t.Values = append(t.Values, choice{Value: c.Name, Label: c.Name})
+	for _, c := range t.columns {
 		switch kind := c.Type.Kind; {
 		case strings.EqualFold(c.Name, src.Calendar.TimeColumn):
 			times = slices.Insert(times, 0, c.Name)
@@ -81,11 +71,14 @@ func (t *totalsView) offer(src *read.Source) totalsForm {
 			numbers = append(numbers, c.Name)
 		}
 	}
-	first := src.Columns()[0].Name
+	first := t.columns[0].Name
 	asked := totalsForm{
-		function: cmp.Or(t.query.Get("_function"), "count"),
-		of:       cmp.Or(t.query.Get("_of"), cmp.Or(numbers...), first),
-		by:       cmp.Or(t.query.Get("_by"), cmp.Or(times...), first),
+		of: cmp.Or(t.query.Get("_of"), cmp.Or(numbers...), first),
+		by: cmp.Or(t.query.Get("_by"), cmp.Or(times...), first),
+	}
+	asked.function = cmp.Or(t.query.Get("_function"), "count")
+	if key := src.Key(); !t.query.Has("_function") && len(numbers) > 0 && len(key) == 1 && src.Columns()[key[0]].Name == asked.by && len(times) > 0 {
+		asked.function = "sum"
 	}
 	per := cmp.Or(t.query.Get("_per"), "day")
 	if slices.Contains(times, asked.by) {
@@ -97,8 +90,8 @@ func (t *totalsView) offer(src *read.Source) totalsForm {
 		}
 		t.Buckets = choose(t.Buckets, per)
 	}
-	t.Groups = choose(t.Values, asked.by)
-	t.Functions, t.Values = choose(totalFunctions, asked.function), choose(t.Values, asked.of)
+	t.Groups = choose(t.Columns, asked.by)
+	t.Functions, t.Values = choose(totalFunctions, asked.function), choose(t.Columns, asked.of)
 	return asked
 }
 

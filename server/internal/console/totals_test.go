@@ -48,3 +48,16 @@ func TestTotalsAreDrawnInTimeAndOnlyOfTheCustomersRows(t *testing.T) {
 		}
 	}
 }
+
+func TestTotalsOfASnapshotHaveItsColumnsAndItsHeading(t *testing.T) {
+	s := apptest.Start(t)
+	const def = "policy: full\nprimary_key: day\nsnapshots: {every: load, keep: 3}\nbackfill_sql: SELECT DATE '2026-01-05' AS day, 4 AS "
+	s.Publish("t", def+"fees")
+	first := s.Call("GET /v1/apis/t/snapshots", "").Field("data.0.id")
+	s.Call("PUT /v1/apis/t?rebuild=true", def+"costs").Want(http.StatusOK)
+	settle(s, "t")
+	admin := signIn(t, s, s.Token)
+	admin.do("GET /console/apis/t/totals", "").want(t, http.StatusOK, "Fresh", "Sum of costs per day")
+	admin.do("GET /console/apis/t/totals?snapshot="+first, "").want(t, http.StatusOK, "1 row, as of", "Sum of fees per day").lacks(t, "Fresh", "costs")
+	admin.do("GET /console/apis/t/totals?snapshot=all", "").want(t, http.StatusOK, "all 2 snapshots")
+}
