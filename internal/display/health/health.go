@@ -61,17 +61,21 @@ func Of(a api.API, advice ...fault.Warning) Report {
 		return slices.ContainsFunc(slices.Concat(a.Warnings, advice), func(w fault.Warning) bool { return w.Code == code })
 	}
 	loaded, failed := a.Version > 0, a.LastRun != nil && a.LastRun.Status == api.Failed
+	dependent, refresh := warned(string(fault.WindowDependent)), Refresh
+	if dependent {
+		refresh = Edit // a refresh would be refused
+	}
 
 	// A reader is shown no runs, and learns of a failed backfill from Stale.
-	add(!loaded && (failed || a.Stale), State{Failure, "backfill failed", "There are no rows until a backfill succeeds.", Refresh})
+	add(!loaded && (failed || a.Stale), State{Failure, "backfill failed", "There are no rows until a backfill succeeds.", refresh})
 	add(loaded && failed, State{Level: Failure, Label: "last run failed"})
 	// A child is computed whole from its parents, so unless its own run failed, the cause is theirs.
 	child := a.Source == "" && len(a.Lineage.Parents) > 0
 	add(loaded && a.Stale && child && !failed, State{Failure, "stale",
 		"A refresh of this API, or more likely of one that it is built on, has failed or is overdue. Only a successful refresh of that API clears this.", FixParent})
 	add(loaded && a.Stale && (!child || failed), State{Failure, "stale",
-		"A refresh has failed or is overdue. Only a successful refresh clears this; a verify or a repair does not.", Refresh})
-	add(warned("window_dependent"), State{Warning, "window-dependent",
+		"A refresh has failed or is overdue. Only a successful refresh clears this; a verify or a repair does not.", refresh})
+	add(dependent, State{Warning, "window-dependent",
 		"The SQL gives other rows when its window is cut, so refreshes are refused until the definition changes.", Edit})
 	add(a.DriftRows > 0 && child, State{Warning, "drift",
 		"A verify found that the rows which this API is built on differ from the source in " + display.Plural(a.DriftRows, "row") + ". A repair of the API that holds them mends it.", FixParent})

@@ -27,6 +27,7 @@ func TestEachStateIsNamedWithItsRemedy(t *testing.T) {
 		{api.API{Version: 1, DriftRows: 2, Lineage: child}, "drift", true, FixParent},
 		{api.API{Version: 1, RebuildPending: true}, "rebuild pending", true, Rebuild},
 		{api.API{Version: 1, Warnings: []fault.Warning{{Code: "window_dependent"}}}, "window-dependent", true, Edit},
+		{api.API{Version: 1, Stale: true, Warnings: []fault.Warning{{Code: "window_dependent"}}}, "stale, window-dependent", true, Edit},
 	} {
 		got := Of(test.api)
 		if got.String() != test.want || got.NeedsAttention() != test.attention || (len(got) > 0 && got[0].Remedy != test.remedy) {

@@ -84,9 +84,11 @@ func (a *apiView) failedWith(code fault.Code) bool {
 	return failure != nil && failure.Code == code
 }
 
-// OtherWarnings leaves out the warning that the last run's error repeats.
+// OtherWarnings leaves out the warnings that the last run's error or a concern repeats.
 func (a *apiView) OtherWarnings() []fault.Warning {
-	return slices.DeleteFunc(slices.Clone(a.Warnings), func(w fault.Warning) bool { return a.ActiveRun == nil && a.failedWith(fault.Code(w.Code)) })
+	return slices.DeleteFunc(slices.Clone(a.Warnings), func(w fault.Warning) bool {
+		return a.ActiveRun == nil && (a.failedWith(fault.Code(w.Code)) || isWindowDependent(w))
+	})
 }
 
 // A concern explains one of the API's states, on every tab but the one that deals with it.

@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"tideline/internal/fault"
@@ -23,4 +24,14 @@ func (r runView) Readings() (readings []windowReading) {
 		readings = append(readings, windowReading{window, side.Row})
 	}
 	return readings
+}
+
+func isWindowDependent(w fault.Warning) bool { return w.Code == string(fault.WindowDependent) }
+
+// Dependence is the warning of a failed window check, with its remedy. It is empty if there is none.
+func (e *editorView) Dependence() string {
+	if at := slices.IndexFunc(e.Stored.Warnings, isWindowDependent); at >= 0 {
+		return e.Stored.Warnings[at].Message
+	}
+	return ""
 }

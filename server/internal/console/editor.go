@@ -26,6 +26,8 @@ type editorView struct {
 	Action  string // the button that was pressed
 	sources []choice
 
+	Stored api.API // as it is published; zero for a new one
+
 	Columns   []api.Column // of the last preview
 	Preview   *grid
 	Previewed api.ResultMeta
@@ -231,6 +233,7 @@ func (v *visit) renderEditor(e *editorView) error {
 	title := "New API"
 	if e.Editing != "" {
 		title = "Edit " + e.Editing
+		e.Stored, _ = v.service.Get(v.caller, e.Editing) // it may have been deleted since
 	}
 	return v.render("editor", page{Title: title, Body: e, ProblemShown: true})
 }

@@ -55,7 +55,7 @@ func textFields(d *queries.Definition, mode string) map[string]*string {
 		"access": &d.Access, "sensitivity": &d.Sensitivity, "endorsement": &d.Endorsement,
 	}
 	if mode != fullMode {
-		fields["lookback"], fields["policy"] = &d.Lookback, &d.Policy
+		fields["lookback"], fields["margin"], fields["policy"] = &d.Lookback, &d.Margin, &d.Policy
 	}
 	if mode == ownMode {
 		fields["incremental_sql"] = &d.IncrementalSQL
