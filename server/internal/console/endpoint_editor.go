@@ -40,7 +40,7 @@ func (v *visit) editEndpoint() error {
 			return err
 		}
 		if !v.owns(e) {
-			return fault.New(fault.Forbidden, "only the owner of %s, or an admin, may edit it", name).WithHint("You can take it over on its page.")
+			return errNotOwner(name)
 		}
 		def = *e.Definition
 		form.Set("etag", e.ETag)

@@ -113,9 +113,9 @@ func (t *trial) mark(p *problem) bool {
 type endpointView struct {
 	api.Endpoint
 	*trial
-	Mine bool
-	URL  string // of the call that the page shows
-	YAML string
+	Mine      bool
+	URL, Curl string // of the call that the page shows
+	YAML      string
 }
 
 // endpoint shows one endpoint, and calls it if the form was sent or no value is required.
@@ -126,7 +126,7 @@ func (v *visit) endpoint() error {
 	}
 	query := v.r.URL.Query()
 	view := endpointView{Endpoint: e, trial: newTrial(e.Params, query), Mine: v.owns(e)}
-	view.URL = "/v1/endpoints/" + e.Name + "/rows" + encode(view.Values)
+	view.URL, view.Curl = v.publicAddress("/v1/endpoints/"+e.Name+"/rows"+encode(view.Values), e.Public)
 	if e.Definition != nil {
 		view.YAML = string(e.Definition.YAML())
 	}
@@ -143,6 +143,15 @@ func (v *visit) endpoint() error {
 
 func (v *visit) owns(e api.Endpoint) bool {
 	return auth.Allowed(v.caller, auth.Operate, &auth.Resource{Owner: e.Owner})
+}
+
+// mayTakeOverEndpoint reports whether the path names an endpoint that this editor can see but not change.
+func (v *visit) mayTakeOverEndpoint() bool {
+	if v.endpointName() == "" || !edits(v.caller) || v.typed("action") == "takeover" {
+		return false
+	}
+	e, err := v.service.Endpoint(v.caller, v.endpointName())
+	return err == nil && !v.owns(e)
 }
 
 func (v *visit) call(name string, t *trial) error {

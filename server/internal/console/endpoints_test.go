@@ -79,3 +79,33 @@ func TestTheEndpointPagesKeepToEachCallersRights(t *testing.T) {
 	admin.do("POST /console/endpoints/total", "action=delete").want(t, http.StatusSeeOther)
 	s.Call("GET /v1/endpoints/total", "").Want(http.StatusNotFound)
 }
+
+func TestARefusalAboutAnEndpointOrAClaimHasItsRemedyOnThePage(t *testing.T) {
+	s := withShops(t, "row_filter: {shop: shop}")
+	s.Call("PUT /v1/endpoints/total", `sql: SELECT sum(amount) AS total FROM {{ ref "sales" }}`).Want(http.StatusCreated)
+	admin := signIn(t, s, s.Token)
+	admin.do("GET /console/endpoints/total", "").want(t, http.StatusOK, "curl '"+s.URL+"/v1/endpoints/total/rows' -H")
+	admin.do("GET /console/apis/sales/lineage", "").want(t, http.StatusOK, `href="/console/endpoints/total"`)
+	admin.do("POST /console/apis/sales/settings", "action=delete&confirm=sales").
+		want(t, http.StatusConflict, "Open the endpoint total").lacks(t, "tideline endpoint")
+
+	editor := signIn(t, s, s.TokenFrom(`{"name": "erin", "role": "editor"}`).Token)
+	for _, request := range []string{"GET /console/endpoints/total/edit", "POST /console/endpoints/total"} {
+		editor.do(request, "action=delete").want(t, http.StatusForbidden, "/console/endpoints/total?action=takeover").lacks(t, "tideline endpoint")
+	}
+	editor.follow(editor.do("POST /console/endpoints/total?action=takeover", "")).want(t, http.StatusOK, "You now own total.")
+
+	reader := signIn(t, s, s.TokenFrom(`{"name": "unclaimed", "role": "reader", "apis": ["sales"]}`).Token)
+	reader.do("GET /console/apis/sales", "").want(t, http.StatusForbidden, "Sign in with another token")
+}
+
+func TestTryingSQLOnAnAPIWithNoRowsLeadsToThatAPI(t *testing.T) {
+	s := apptest.Start(t)
+	s.Call("PUT /v1/apis/unloaded?run=false", daily).Want(http.StatusCreated)
+	admin := signIn(t, s, s.Token)
+	sql := url.QueryEscape(`FROM {{ ref "unloaded" }}`)
+	for request, form := range map[string]string{"POST /console/new-endpoint": "action=try&sql=", "POST /console/new": "action=preview&mode=full&backfill_sql="} {
+		refusal := admin.do(request, form+sql).lacks(t, "tideline refresh")
+		admin.do(refusal.link(t, "See the APIs with no rows"), "").want(t, http.StatusOK, "unloaded")
+	}
+}

@@ -20,6 +20,7 @@ type lineageView struct {
 	Width, Height int
 	Nodes         []*lineageNode
 	Arrows        []arrow
+	Endpoints     []string // that ref the API
 }
 
 // A lineageNode is an API, a source, or with no name the place where an arrow
@@ -40,6 +41,9 @@ type arrow struct{ From, To, Path string }
 func (v *visit) lineage() error {
 	return v.renderTab("lineage", func(a *apiView) (any, error) {
 		list, err := v.service.List(v.caller, api.Filter{})
+		if err != nil {
+			return nil, err
+		}
 		all := map[string]api.API{a.Name: a.API}
 		for _, other := range list {
 			all[other.Name] = other
@@ -56,7 +60,14 @@ func (v *visit) lineage() error {
 		}
 		collect(a.API, func(l api.Lineage) []string { return l.Parents })
 		collect(a.API, func(l api.Lineage) []string { return l.Children })
-		return drawLineage(family), err
+		view := drawLineage(family)
+		endpoints, err := v.service.Endpoints(v.caller, api.Filter{})
+		for _, e := range endpoints {
+			if slices.Contains(e.Refs, a.Name) {
+				view.Endpoints = append(view.Endpoints, e.Name)
+			}
+		}
+		return view, err
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"tideline/internal/api"
@@ -81,6 +82,8 @@ func (p *problem) offer(hint string, actions ...action) {
 	p.Hint, p.Actions = cmp.Or(hint, p.Hint), append(p.Actions, actions...)
 }
 
+const takeoverHint = "You can take it over, which makes you its owner and is logged."
+
 // requestProblem gives the remedy for a request that was refused. a is the API that it named, or nil.
 func (v *visit) requestProblem(err *fault.Error, a *apiView) *problem {
 	p := &problem{Error: *err}
@@ -96,13 +99,19 @@ func (v *visit) requestProblem(err *fault.Error, a *apiView) *problem {
 		}
 	case fault.Forbidden:
 		if err.Offers(fault.Takeover) && a != nil && edits(v.caller) {
-			p.offer("You can take it over, which makes you its owner and is logged.", v.changeAPI("Take it over", a, "/settings", "takeover", ""))
-		} else if details.Field == "" {
+			p.offer(takeoverHint, v.changeAPI("Take it over", a, "/settings", "takeover", ""))
+		} else if v.mayTakeOverEndpoint() {
+			p.offer(takeoverHint, post("Take it over", endpointPath(v.endpointName()), "action", "takeover").
+				confirmed("Become the owner of "+v.endpointName()+"? It will then read with your grants."))
+		} else if details.Field == "" || strings.HasPrefix(details.Field, "claims.") {
 			p.offer("", linkTo("Sign in with another token", v.loginURL()))
 		}
 	case fault.DefinitionChanged:
 		p.offer("Someone changed it a moment ago. Its Settings page has the present definition.")
 	case fault.HasDependents:
+		if v.typed("action") == "delete" {
+			p.offer("Delete or change those first, or ask their owners to.")
+		}
 		for _, name := range details.Dependents {
 			p.offer("", v.dependentLink(name, a))
 		}
@@ -115,8 +124,11 @@ func (v *visit) requestProblem(err *fault.Error, a *apiView) *problem {
 			p.offer("Only the newest snapshots are kept.", linkTo("Show the latest rows", v.pageWithout("snapshot", "cursor")))
 		}
 	case fault.NotReady:
-		if a != nil && a.Mine && a.ActiveRun == nil {
+		p.offer("Try again later. An API has rows once a refresh of it has succeeded.")
+		if a != nil && a.Mine && a.ActiveRun == nil && a.Source != "" {
 			p.offer("", a.startRun("Run the backfill", api.Refresh))
+		} else if edits(v.caller) {
+			p.offer("", linkTo("See the APIs with no rows", "/?q=backfill"))
 		}
 	case fault.SchemaMismatch:
 		p.offer("Give the columns the same names and types in both SQLs, with AS and CAST.")

@@ -290,15 +290,15 @@ func filterWords(filter string) string {
 // readable undoes the escapes that a query string does not need.
 var readable = strings.NewReplacer("%28", "(", "%29", ")", "%2C", ",", "%3A", ":")
 
-// publicAddress gives the URL of one of an API's routes, and a curl command for it.
-func (v *visit) publicAddress(a *apiView, route string) (address, curl string) {
+// publicAddress gives the URL of a route, and a curl command for it.
+func (v *visit) publicAddress(route string, public bool) (address, curl string) {
 	scheme := "http://"
 	if overTLS(v.r) {
 		scheme = "https://"
 	}
-	address = scheme + v.r.Host + "/v1/apis/" + a.Name + readable.Replace(route)
+	address = scheme + v.r.Host + readable.Replace(route)
 	curl = "curl '" + strings.ReplaceAll(address, "'", `'\''`) + "'"
-	if !a.Public {
+	if !public {
 		curl += ` -H "Authorization: Bearer $TIDELINE_TOKEN"`
 	}
 	return address, curl
@@ -306,7 +306,7 @@ func (v *visit) publicAddress(a *apiView, route string) (address, curl string) {
 
 // address gives the ways to the same rows from outside the console.
 func (r *rowsView) address(v *visit, a *apiView, query url.Values) {
-	r.URL, r.Curl = v.publicAddress(a, "/rows"+encode(query))
+	r.URL, r.Curl = v.publicAddress("/v1/apis/"+a.Name+"/rows"+encode(query), a.Public)
 	whole := with(with(r.query, "limit"), "count")
 	r.TotalsURL = r.path + "/totals" + encode(with(with(whole, "order"), "select"))
 	for _, format := range []string{"CSV", "NDJSON", "Parquet"} {

@@ -49,7 +49,7 @@ func (v *visit) totals() error {
 			t.Kept = slices.DeleteFunc(t.Kept, func(p parameter) bool { return slices.Contains(totalFields, p.Name) })
 			asked := t.offer(src)
 			request := asked.request(query)
-			t.URL, t.Curl = v.publicAddress(a, "/aggregate"+encode(request))
+			t.URL, t.Curl = v.publicAddress("/v1/apis/"+a.Name+"/aggregate"+encode(request), a.Public)
 			return t.compute(v, src, asked, request)
 		})
 	})
