@@ -16,6 +16,7 @@ type endpointEditor struct {
 	*trial
 	Form    url.Values
 	Editing string // the endpoint's name; empty for a new one
+	Project string // that the endpoint belongs to
 	Path    string
 	Action  string
 	APIs    []string // that the SQL may ref
@@ -137,7 +138,8 @@ func (v *visit) renderEndpointEditor(e *endpointEditor) error {
 	}
 	title := "New endpoint"
 	if e.Editing != "" {
-		title = "Edit " + e.Editing
+		stored, _ := v.service.Endpoint(v.caller, e.Editing) // it may have been deleted since
+		title, e.Project = "Edit "+e.Editing, stored.Project
 	}
 	return v.render("endpoint_editor", page{Title: title, Body: e, ProblemShown: true})
 }

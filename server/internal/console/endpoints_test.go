@@ -109,3 +109,17 @@ func TestTryingSQLOnAnAPIWithNoRowsLeadsToThatAPI(t *testing.T) {
 		admin.do(refusal.link(t, "See the APIs with no rows"), "").want(t, http.StatusOK, "unloaded")
 	}
 }
+
+func TestAProjectsDefinitionsSayThatADeploymentUndoesAnEdit(t *testing.T) {
+	s := withShops(t, "")
+	s.Call("POST /v1/apply", `{"project": "shop", "definitions": [
+		{"definition": {"name": "own", "primary_key": ["id"], "row_filter": {"shop": "tenant"}, "backfill_sql": "FROM {{ ref \"sales\" }}"}},
+		{"definition": {"kind": "endpoint", "name": "all", "sql": "FROM {{ ref \"sales\" }}"}}]}`).Want(http.StatusOK)
+	admin := signIn(t, s, s.Token)
+	for _, path := range []string{"/console/apis/own", "/console/endpoints/all"} {
+		admin.do("GET "+path, "").want(t, http.StatusOK, "Project shop")
+		admin.do("GET "+path+"/edit", "").want(t, http.StatusOK, "will undo your edit")
+	}
+	admin.do("GET /console/apis/own/settings", "").want(t, http.StatusOK, "claim <code>tenant</code>")
+	admin.do("GET /console/apis/sales/edit", "").want(t, http.StatusOK).lacks(t, "will undo your edit")
+}
