@@ -143,6 +143,9 @@ type column struct {
 	value      float64
 	label, tip string
 	series     series
+	// top is the part of value that is drawn as topSeries, at the top of the bar.
+	top       float64
+	topSeries series
 }
 
 // addColumns stands the columns side by side, on a scale that reaches atLeast.
@@ -158,9 +161,14 @@ func (c *chart) addColumns(columns []column, atLeast float64) scale {
 		if col.value > 0 {
 			height = max(height, minBarHeight)
 		}
-		c.Bars = append(c.Bars, bar{X: middle - width/2, Y: 100 - height, Width: width, Height: height, Class: col.series.Class, Tip: col.tip})
+		top := s.x(col.top)
+		c.Bars = append(c.Bars, bar{X: middle - width/2, Y: 100 - height + top, Width: width, Height: height - top, Class: col.series.Class, Tip: col.tip})
 		c.XTicks = append(c.XTicks, tick{At: middle, Label: col.label})
 		c.addToLegend(col.series)
+		if top > 0 {
+			c.Bars = append(c.Bars, bar{X: middle - width/2, Y: 100 - height, Width: width, Height: top, Class: col.topSeries.Class, Tip: col.tip})
+			c.addToLegend(col.topSeries)
+		}
 	}
 	c.XTicks, c.YTicks = thin(c.XTicks), s.ticks(s.y, "")
 	return s

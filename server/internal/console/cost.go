@@ -15,6 +15,7 @@ var (
 	backfillBars = series{"bar", "striped", "Backfill"}
 	auditBars    = series{"bar", "hollow", "Verify or repair"}
 	failedBars   = series{"bar", "alarm", "Failed or cancelled"}
+	checkBars    = series{"bar", "planned", "Window check"}
 	spentLine    = series{"line", "main", "Spent"}
 	fullLine     = series{"line", "dashed", "With full refreshes"}
 	baselineLine = series{"line", "dashed", "One full refresh"}
@@ -84,6 +85,9 @@ func perRunChart(runs []api.Run, baseline *costing.Baseline, zone *time.Location
 		}
 		if run.Status != api.Succeeded {
 			columns[i].series = failedBars
+		} else if run.CheckCU > 0 {
+			columns[i].top, columns[i].topSeries = run.CheckCU, checkBars
+			columns[i].tip += ", of which " + cu(&run.CheckCU) + " on window checks"
 		}
 	}
 	if baseline == nil {

@@ -132,3 +132,11 @@ func TestTheCumulativeChartByDayLeavesRoomForIdleDays(t *testing.T) {
 		t.Errorf("the lines are %v, on the ticks %v", c.Lines, c.YTicks)
 	}
 }
+
+func TestARunsBarSetsItsWindowCheckApart(t *testing.T) {
+	run := api.Run{Kind: api.Incremental, Status: api.Succeeded, Cost: costing.Cost{CU: 400}, CheckCU: 300}
+	bars := perRunChart([]api.Run{run}, nil, time.UTC).Bars
+	if len(bars) != 2 || bars[0].Y != 75 || bars[0].Height != 25 || bars[1].Y != 0 || bars[1].Height != 75 || bars[1].Class != checkBars.Class {
+		t.Errorf("the bars are %+v", bars)
+	}
+}
