@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // A chart is placed in percent of its plot, from the top left. So it stretches to
@@ -120,7 +121,7 @@ func compact(n float64) string {
 
 // thin keeps as many of a row of ticks as have room, without repeating a label.
 func thin(ticks []tick) (kept []tick) {
-	const gap, gapIfNarrow = 12, 27
+	const gap, gapIfNarrow, letterIfNarrow = 12, 27, 3.2
 	for _, t := range ticks {
 		if n := len(kept); n == 0 || (t.At-kept[n-1].At >= gap && t.Label != kept[n-1].Label) {
 			kept = append(kept, t)
@@ -128,7 +129,8 @@ func thin(ticks []tick) (kept []tick) {
 	}
 	last := place(-100)
 	for i := range kept {
-		if kept[i].Minor = kept[i].At-last < gapIfNarrow; !kept[i].Minor {
+		room := max(gapIfNarrow, letterIfNarrow*place(utf8.RuneCountInString(kept[i].Label)))
+		if kept[i].Minor = kept[i].At-last < room; !kept[i].Minor {
 			last = kept[i].At
 		}
 	}
