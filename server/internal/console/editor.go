@@ -267,10 +267,7 @@ func (e *editorView) Control(name, label, help string) control {
 	if e.At == name {
 		// An engine's line counts within a field's SQL, which says nothing of the YAML around it.
 		if c.Problem = e.Problem; e.Problem.Details.Field == name {
-			line := cmp.Or(e.Problem.Details.TemplateLine, e.Problem.Details.Line)
-			if c.Problem.Excerpt = excerpt(c.Value, line); c.Problem.Excerpt != "" {
-				c.Line = line
-			}
+			c.markLine()
 		}
 	}
 	switch name {

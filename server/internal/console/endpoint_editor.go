@@ -151,10 +151,8 @@ func (e *endpointEditor) Control(name, label, help string) control {
 		c.Choices = offer(offered, c.Value)
 	}
 	if e.At == name {
-		line := cmp.Or(e.Problem.Details.TemplateLine, e.Problem.Details.Line)
-		if c.Problem = e.Problem; excerpt(c.Value, line) != "" {
-			c.Problem.Excerpt, c.Line = excerpt(c.Value, line), line
-		}
+		c.Problem = e.Problem
+		c.markLine()
 	}
 	return c
 }

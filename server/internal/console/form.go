@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"slices"
@@ -163,10 +164,15 @@ type control struct {
 	Line              int // of Value, that Problem points at
 }
 
-func excerpt(text string, line int) string {
-	lines := strings.Split(text, "\n")
+// markLine points the control and its problem at the line that the user wrote, if the problem has one.
+func (c *control) markLine() {
+	p, lines := c.Problem, strings.Split(c.Value, "\n")
+	line := cmp.Or(p.Details.TemplateLine, p.Details.Line)
 	if line < 1 || line > len(lines) {
-		return ""
+		return
 	}
-	return fmt.Sprintf("%d │ %s", line, shorten(strings.TrimRight(lines[line-1], "\r"), 200))
+	c.Line, p.Excerpt = line, fmt.Sprintf("%d │ %s", line, shorten(strings.TrimRight(lines[line-1], "\r"), 200))
+	if line != p.Details.Line { // the engine counted the lines of the rendered SQL
+		p.Message = strings.Replace(p.Message, fmt.Sprintf("line %d:%d:", p.Details.Line, p.Details.Column), fmt.Sprintf("line %d:", line), 1)
+	}
 }

@@ -296,3 +296,10 @@ func TestAfterAFailedRebuildAFixStartsItAgainAndTheOldSQLEndsIt(t *testing.T) {
 	publish("rebuild", duplicates).want(t, http.StatusOK, "Rebuild pending")
 	publish("publish", "SELECT 7 AS id").want(t, http.StatusOK, "<span>7</span>").lacks(t, "Rebuild pending")
 }
+
+func TestAnSQLErrorNamesTheLineThatWasTyped(t *testing.T) {
+	s := apptest.Start(t)
+	sql := url.QueryEscape("{{ if false }}\n\n\n{{ end }}SELECT\n nope")
+	signIn(t, s, s.Token).do("POST /console/new", "action=preview&mode=full&backfill_sql="+sql).
+		want(t, http.StatusUnprocessableEntity, "line 5:", "5 │  nope").lacks(t, "line 2:")
+}
