@@ -9,6 +9,7 @@ import (
 	"tideline/internal/api"
 	"tideline/internal/auth"
 	"tideline/internal/catalog"
+	"tideline/internal/fault"
 	"tideline/internal/ledger"
 )
 
@@ -76,6 +77,16 @@ func (s *Service) Advice(c auth.Caller, name string, target float64) (costing.Ad
 		return advice, nil //nolint:nilerr // the rest of the advice needs a query to the source
 	}
 	return advice.WithWatch(s.queries.WatchabilityOf(e)), nil
+}
+
+// LookbackWarnings gives the warnings of an API's advice. Unlike Advice, it asks nothing of the source.
+func (s *Service) LookbackWarnings(c auth.Caller, name string) ([]fault.Warning, error) {
+	e, err := s.catalog.View().Find(c, auth.Inspect, name)
+	if err != nil {
+		return nil, err
+	}
+	advice, err := s.ledger.Advice(e, 1)
+	return advice.Warnings, err
 }
 
 // ApplyLookback sets an API's lookback to the one given, or if that is empty to

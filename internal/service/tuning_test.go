@@ -212,3 +212,22 @@ func BenchmarkLookbacks(b *testing.B) {
 		})
 	}
 }
+
+func TestTheWarningsThatPagesShowAskNothingOfTheSource(t *testing.T) {
+	counting := &countingEngine{}
+	w := onDuckDB(t, func(c *service.Config) {
+		counting.Engine = c.Sources["default"].Engine
+		c.Sources = map[string]service.Source{"default": {Engine: counting}}
+	})
+	w.exec(createSales, sell(1, 1, 10, 1))
+	w.put("t", dailySales)
+	w.refresh("t", march(10))
+	w.exec(sell(1, 5))
+	w.run("t", api.RunRequest{Kind: "repair", AsOf: march(10)})
+
+	before := counting.calls.Load()
+	warnings, err := w.LookbackWarnings(boss, "t")
+	w.ok(err)
+	same(w, "there is a warning of the late change", len(warnings) > 0, true)
+	same(w, "the calls to the source", counting.calls.Load(), before)
+}

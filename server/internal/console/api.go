@@ -31,8 +31,8 @@ func (v *visit) view(shown api.API) *apiView {
 	if shown.Definition != nil {
 		a.Zone = display.Zone(shown.Definition.Timezone)
 	}
-	advice, _ := v.service.Advice(v.caller, shown.Name, 1) // a reader gets none
-	a.Health = health.Of(shown, advice.Warnings...)
+	warnings, _ := v.service.LookbackWarnings(v.caller, shown.Name) // a reader gets none
+	a.Health = health.Of(shown, warnings...)
 	return a
 }
 
