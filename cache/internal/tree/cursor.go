@@ -125,11 +125,11 @@ func (c *Cursor) on(key []byte) bool { return c.leaf.has(c.at, key) }
 
 // locate enters the leaf whose range has key, or else the very last.
 func (c *Cursor) locate(key []byte, last bool) bool {
-	pick := func(refs []ref) int {
+	pick := func(p *page) int {
 		if last {
-			return len(refs) - 1
+			return len(p.refs) - 1
 		}
-		return find(refs, key)
+		return p.find(key)
 	}
 	if c.root == nil {
 		if c.root, c.err = c.tree.page(c.tree.root, always); c.err != nil {
@@ -137,10 +137,10 @@ func (c *Cursor) locate(key []byte, last bool) bool {
 			return false
 		}
 	}
-	if at := pick(c.root.refs); (c.page == nil || at != c.pageAt) && !c.enterPage(at) {
+	if at := pick(c.root); (c.page == nil || at != c.pageAt) && !c.enterPage(at) {
 		return false
 	}
-	at := pick(c.page.refs)
+	at := pick(c.page)
 	return c.leaf != nil && at == c.leafAt || c.enterLeaf(at, ifRoom)
 }
 

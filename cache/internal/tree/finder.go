@@ -25,7 +25,7 @@ func (f *Finder) Find(key []byte) (value []byte, state State, err error) {
 	if err := f.enterPage(key); err != nil {
 		return nil, Deleted, err
 	}
-	r := &f.page.refs[find(f.page.refs, key)]
+	r := &f.page.refs[f.page.find(key)]
 	for i := len(f.page.deltas) - 1; i >= 0 && r.patched != 0; i-- {
 		run, held := f.page.deltas[i], &f.held[i%maxDeltaRuns]
 		if id := run[find(run, key)].id; *held == nil || (*held).name.id != id {
@@ -58,7 +58,7 @@ func (f *Finder) enterPage(key []byte) (err error) {
 			return err
 		}
 	}
-	if id := f.root.refs[find(f.root.refs, key)].id; f.page == nil || id != f.pageID {
+	if id := f.root.refs[f.root.find(key)].id; f.page == nil || id != f.pageID {
 		f.pageID = id
 		f.page, err = f.tree.page(id, always)
 	}

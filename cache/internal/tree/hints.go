@@ -32,37 +32,42 @@ func hintOf(rest []byte) uint32 {
 	return binary.BigEndian.Uint32(padded[:])
 }
 
-func hintsOf(c *chunk) hints {
-	if c.len() == 0 {
+// hintsOf takes n keys in ascending order.
+func hintsOf(n int, keyAt func(int) []byte) hints {
+	if n == 0 {
 		return hints{}
 	}
-	first := c.key(0)
-	h := hints{prefix: first[:sharedLength(first, c.key(c.len()-1))], next: make([]uint32, c.len())}
+	first := keyAt(0)
+	h := hints{prefix: first[:sharedLength(first, keyAt(n-1))], next: make([]uint32, n)}
 	for i := range h.next {
-		key := c.key(i)
+		key := keyAt(i)
 		h.next[i] = hintOf(key[min(len(h.prefix), len(key)):])
 	}
 	return h
 }
 
-// lookUp finds the first entry whose key is at least key.
-func (n *node) lookUp(key []byte) int {
-	h := &n.hints
-	if h.next == nil {
-		return n.search(key, 0)
-	}
+// narrow gives the keys that may equal key. Those before from are less, and those from to on are greater.
+func (h *hints) narrow(key []byte) (from, to int) {
 	rest, within := bytes.CutPrefix(key, h.prefix)
 	if !within {
 		if bytes.Compare(key, h.prefix) < 0 {
-			return 0
+			return 0, 0
 		}
-		return n.len()
+		return len(h.next), len(h.next)
 	}
 	hint := hintOf(rest)
-	from, _ := slices.BinarySearch(h.next, hint)
-	to := from
-	for to < len(h.next) && h.next[to] == hint {
+	from, _ = slices.BinarySearch(h.next, hint)
+	for to = from; to < len(h.next) && h.next[to] == hint; {
 		to++
 	}
+	return from, to
+}
+
+// lookUp finds the first entry whose key is at least key.
+func (n *node) lookUp(key []byte) int {
+	if n.hints.next == nil {
+		return n.search(key, 0)
+	}
+	from, to := n.hints.narrow(key)
 	return n.searchBetween(key, from, to)
 }

@@ -23,6 +23,13 @@ type ref struct {
 type page struct {
 	refs   []ref
 	deltas [][]ref // oldest first
+	hints  hints   // of the refs after the first, once the page is stored
+}
+
+// find is the position of the ref whose range has key, in a stored page.
+func (p *page) find(key []byte) int {
+	from, to := p.hints.narrow(key)
+	return from + find(p.refs[from:to+1], key)
 }
 
 // find is the position of the ref whose range has key.
@@ -83,5 +90,6 @@ func pageOf(c *chunk) (*page, error) {
 		}
 		runs[last] = append(runs[last], ref{low: c.key(i), id: ID(numbers[1]), count: int(numbers[2]), bytes: int(numbers[3]), patched: ID(numbers[4])})
 	}
-	return &page{refs: runs[0], deltas: runs[1:]}, nil
+	refs := runs[0]
+	return &page{refs: refs, deltas: runs[1:], hints: hintsOf(len(refs)-1, func(i int) []byte { return refs[i+1].low })}, nil
 }

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"math/bits"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -12,16 +13,19 @@ type name struct{ id, patched ID }
 // node is a decoded chunk, with what readers have derived from it. Its bytes
 // never change, so a reader may go on using one that has been evicted.
 type node struct {
-	chunk
-	hints hints
-	page  *page
-	name  name
-
-	used   atomic.Bool
-	served atomic.Int32 // rows rendered one by one since the last memo
+	// What a lookup reads comes first, to share a line of the CPU's cache.
+	name name
+	next atomic.Pointer[node] // in its bucket
+	used atomic.Bool
+	// served counts the rows rendered one by one since the last memo.
+	served atomic.Int32
+	page   *page
 	// memos has the newest first. A reader that misses one while they move only renders a row itself.
 	memos [maxMemos]atomic.Pointer[memo]
-	size  int64 // guarded by the pool's mu; 0 unless resident
+
+	hints hints
+	chunk
+	size int64 // guarded by the pool's mu; 0 unless resident
 }
 
 // admission says whether a chunk that had to be loaded is kept.
@@ -35,45 +39,44 @@ const (
 )
 
 const (
-	shardCount = 64
-	nodeBytes  = 320 // a node and its places in the map and the queue
-	refBytes   = 56
+	nodeBytes = 256 // a node and its place in the queue
+	refBytes  = 56
+	// A pool has a bucket for each bytesPerBucket of its limit, within these counts.
+	bytesPerBucket, minBuckets, maxBuckets = 8 << 10, 1 << 8, 1 << 22
 )
 
-// Pool holds decoded chunks within a bound in bytes. A hit takes one shared
-// lock out of many. Eviction gives a second chance to what was used.
+// Pool holds decoded chunks within a bound in bytes, in a chained hash table. A
+// hit takes no lock. Eviction gives a second chance to what was used.
 type Pool struct {
-	shards [shardCount]shard
-	limit  int64
-	bytes  atomic.Int64
+	buckets []atomic.Pointer[node] // a power of two of them
+	limit   int64
+	bytes   atomic.Int64
 
-	mu    sync.Mutex
+	mu    sync.Mutex // guards the queue, and changes to the buckets
 	queue []*node
-}
-
-type shard struct {
-	sync.RWMutex
-	nodes map[name]*node
-	_     [32]byte // one cache line each
 }
 
 // NewPool makes a pool of at most limit bytes.
 func NewPool(limit int64) *Pool {
-	p := &Pool{limit: limit}
-	for i := range p.shards {
-		p.shards[i].nodes = map[name]*node{}
-	}
-	return p
+	wanted := min(max(limit/bytesPerBucket, minBuckets), maxBuckets)
+	return &Pool{limit: limit, buckets: make([]atomic.Pointer[node], 1<<bits.Len64(uint64(wanted-1)))}
 }
 
 // Bytes is the memory that the pool holds.
 func (p *Pool) Bytes() int64 { return p.bytes.Load() }
 
+// bucket keeps the chunks of one edit side by side, since their ids count up.
+func (p *Pool) bucket(n name) *atomic.Pointer[node] {
+	const odd = 0x9e3779b97f4a7c15
+	return &p.buckets[(n.id+(n.id>>32^n.patched)*odd>>32)&ID(len(p.buckets)-1)]
+}
+
+// get can miss a node while its neighbour is evicted. The caller then loads it, and put finds the first.
 func (p *Pool) get(n name, a admission) *node {
-	s := &p.shards[n.id%shardCount]
-	s.RLock()
-	found := s.nodes[n]
-	s.RUnlock()
+	found := p.bucket(n).Load()
+	for found != nil && found.name != n {
+		found = found.next.Load()
+	}
 	if found != nil && a == always && !found.used.Load() {
 		found.used.Store(true)
 	}
@@ -93,7 +96,7 @@ func (p *Pool) put(n *node, a admission) *node {
 		return n
 	}
 	if n.page == nil {
-		n.hints = hintsOf(&n.chunk)
+		n.hints = hintsOf(n.len(), n.key)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -101,10 +104,9 @@ func (p *Pool) put(n *node, a admission) *node {
 		return first
 	}
 	p.makeRoom(size)
-	s := &p.shards[n.name.id%shardCount]
-	s.Lock()
-	s.nodes[n.name] = n
-	s.Unlock()
+	head := p.bucket(n.name)
+	n.next.Store(head.Load())
+	head.Store(n)
 	n.size, p.queue = size, append(p.queue, n)
 	p.bytes.Add(size)
 	return n
@@ -123,10 +125,11 @@ func (p *Pool) makeRoom(size int64) {
 }
 
 func (p *Pool) evict(n *node) {
-	s := &p.shards[n.name.id%shardCount]
-	s.Lock()
-	delete(s.nodes, n.name)
-	s.Unlock()
+	link := p.bucket(n.name)
+	for link.Load() != n {
+		link = &link.Load().next
+	}
+	link.Store(n.next.Swap(nil)) // a reader that still has n must not keep others alive
 	p.bytes.Add(-n.size)
 	n.size = 0
 }
