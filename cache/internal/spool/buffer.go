@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"math/bits"
 	"slices"
 )
 
@@ -62,6 +63,20 @@ func (b *buffer) key(s slot) []byte {
 	return key
 }
 
+// prefetchSlots is how many records prefetch takes at a time.
+const prefetchSlots = 32
+
+// prefetch loads the first records into the CPU's cache. Sorted records lie all
+// over the buffer, and these loads overlap where copying each in turn would wait.
+//
+//go:noinline
+func prefetch(data []byte, slots []slot) (unused byte) {
+	for _, s := range slots[:min(len(slots), prefetchSlots)] {
+		unused += data[s.at] + data[s.at+s.size/2] + data[s.at+s.size-1]
+	}
+	return unused
+}
+
 // digitsAt is the eight bytes of key from depth on, padded with zeros.
 func digitsAt(key []byte, depth int) uint64 {
 	if len(key) >= depth+8 {
@@ -86,31 +101,38 @@ func (b *buffer) sortFrom(slots []slot, depth int) {
 		slices.SortFunc(slots, b.compare)
 		return
 	}
-	radixSort(slots, b.scratch[:len(slots)])
+	unsorted, varies := radixSort(slots, b.scratch[:len(slots)])
+	if !varies {
+		b.sortEqualDigits(slots, depth)
+		return
+	}
 	for len(slots) > 0 {
-		digits, n := slots[0].digits, 1
-		for n < len(slots) && slots[n].digits == digits {
+		n := 1
+		for n < len(slots) && slots[n].digits>>unsorted == slots[0].digits>>unsorted {
 			n++
 		}
-		tied := slots[:n]
+		if n > 1 {
+			b.sortFrom(slots[:n], depth)
+		}
 		slots = slots[n:]
-		if n == 1 {
-			continue
-		}
-		longer := false
-		for i, s := range tied {
-			key := b.key(s)
-			tied[i].digits = digitsAt(key, depth+8)
-			longer = longer || len(key) > depth+8
-		}
-		if longer {
-			b.sortFrom(tied, depth+8)
-		} else {
-			slices.SortFunc(tied, b.compare)
-		}
-		for i := range tied {
-			tied[i].digits = digits
-		}
+	}
+}
+
+// sortEqualDigits is sortFrom for slots whose digits are all the same.
+func (b *buffer) sortEqualDigits(slots []slot, depth int) {
+	digits, longer := slots[0].digits, false
+	for i, s := range slots {
+		key := b.key(s)
+		slots[i].digits = digitsAt(key, depth+8)
+		longer = longer || len(key) > depth+8
+	}
+	if longer {
+		b.sortFrom(slots, depth+8)
+	} else {
+		slices.SortFunc(slots, b.compare)
+	}
+	for i := range slots {
+		slots[i].digits = digits
 	}
 }
 
@@ -121,14 +143,18 @@ func (b *buffer) compare(x, y slot) int {
 	return cmp.Or(bytes.Compare(b.key(x), b.key(y)), cmp.Compare(x.at, y.at))
 }
 
-// radixSort orders slots by their digits, skipping the bytes in which all agree.
-func radixSort(slots, scratch []slot) {
+// radixSort orders slots by the highest bits in which their digits vary: enough to
+// tell most of them apart. It says how many lower bits it has left unsorted.
+func radixSort(slots, scratch []slot) (unsorted int, varies bool) {
 	var varying uint64
 	for _, s := range slots {
 		varying |= s.digits ^ slots[0].digits
 	}
+	const spareBits = 4
+	top, passes := bits.Len64(varying), (bits.Len(uint(len(slots)))+spareBits+7)/8
+	unsorted = max(0, top-8*passes)
 	from, to := slots, scratch
-	for shift := uint(0); shift < 64; shift += 8 {
+	for shift := uint(unsorted); shift < uint(top); shift += 8 {
 		if byte(varying>>shift) == 0 {
 			continue
 		}
@@ -150,4 +176,5 @@ func radixSort(slots, scratch []slot) {
 	if &from[0] != &slots[0] {
 		copy(slots, from)
 	}
+	return unsorted, varying != 0
 }

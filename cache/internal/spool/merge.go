@@ -22,6 +22,9 @@ func (s *source) advance() (ok bool, err error) {
 	switch {
 	case len(s.rest) > 0:
 	case len(s.slots) > 0:
+		if len(s.slots)%prefetchSlots == 0 {
+			prefetch(s.data, s.slots)
+		}
 		s.rest, s.slots = s.data[s.slots[0].at:][:s.slots[0].size], s.slots[1:]
 	case s.blocks.at < s.blocks.end:
 		if s.rest, _, err = s.blocks.next(); err != nil {

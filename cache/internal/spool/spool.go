@@ -118,7 +118,10 @@ func (s *Spool) write(b *buffer) (err error) {
 	}
 	b.sort()
 	w := newRunWriter(s.file, s.end(), s.guard)
-	for _, slot := range b.slots {
+	for i, slot := range b.slots {
+		if i%prefetchSlots == 0 {
+			prefetch(b.data, b.slots[i:])
+		}
 		if err := w.add(b.data[slot.at : slot.at+slot.size]); err != nil {
 			return err
 		}

@@ -30,7 +30,7 @@ func addRandom(t *testing.T, s *Spool, seed uint64, n int) (added []record) {
 	for i := range n {
 		key := bytes.Repeat([]byte("prefix"), r.IntN(4))
 		for range r.IntN(12) {
-			key = append(key, byte(r.IntN(2)*255))
+			key = append(key, [...]byte{0, 0, 255, byte(r.Uint32())}[r.IntN(4)])
 		}
 		added = append(added, record{key, fmt.Appendf(nil, "%*d", r.IntN(200), i)})
 		check(t, s.Add(key, added[i].value))
