@@ -30,7 +30,7 @@ func changeColumns(columns []table.Column) []table.Column {
 // writeCopy creates or updates a copy. After a failure the server deletes the file, so it needs no log.
 func (w *worker) writeCopy(r *request) error {
 	w.warm.makeRoom(nil)
-	s, err := openSession(r.Settings)
+	s, err := w.spare.open(r.Settings)
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 
 // folder is a source of files. It looks only at those that a query names, when it starts.
 type folder struct {
+	spare   *spareSession
 	layouts memo[*csvfile.Layout]
 	schemas memo[jsonSchema]
 }
@@ -42,16 +43,17 @@ type entry struct {
 	gzipped bool
 }
 
-func (*folder) open(q *query, r *request) error {
+func (f *folder) open(q *query, r *request) error {
 	root, err := r.root()
 	if err != nil {
 		return err
 	}
-	s, err := openSession(r.Settings)
+	s, err := f.spare.open(r.Settings)
 	if err != nil {
 		return err
 	}
-	q.use(s)
+	q.session = s
+	q.onEnd(func() { f.spare.closeLater(s) })
 	s.root = root
 	if err := s.exec(logReads); err != nil {
 		return err

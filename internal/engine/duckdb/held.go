@@ -19,7 +19,7 @@ type heldTables struct {
 }
 
 func (h *heldTables) open(q *query, r *request) error {
-	s, err := h.worker.warm.get(r)
+	s, err := h.worker.warm.get(r, h.worker.spare.open)
 	if err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (h *heldTables) isolate(q *query) error {
 	q.end()
 	q.warm = nil
 	h.worker.warm.makeRoom(nil)
-	s, err := openSession(h.request.Settings)
+	s, err := h.worker.spare.open(h.request.Settings)
 	if err != nil {
 		return err
 	}

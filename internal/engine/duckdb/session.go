@@ -33,10 +33,17 @@ type session struct {
 
 // openSession opens a database in memory.
 func openSession(with settings) (*session, error) {
-	// DuckDB makes the scratch folder itself when it first spills, but not the folders above.
-	if err := os.MkdirAll(filepath.Dir(with.Scratch), 0o700); err != nil {
+	if err := makeScratchParent(with); err != nil {
 		return nil, scratchFault(err)
 	}
+	return newSession(with)
+}
+
+// DuckDB makes the scratch folder itself when it first spills, but not the folders above.
+func makeScratchParent(with settings) error { return os.MkdirAll(filepath.Dir(with.Scratch), 0o700) }
+
+// newSession is openSession, but touches no file.
+func newSession(with settings) (*session, error) {
 	s := &session{settings: with}
 	options := map[string]string{
 		"memory_limit":                 fmt.Sprintf("%dB", s.Memory),

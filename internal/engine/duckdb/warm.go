@@ -57,7 +57,7 @@ func (s *warmSession) forgetStatements() {
 const maxWarmSessions = 4
 
 // get returns a session that has a view for each table with a copy, and no other table.
-func (all *warmSessions) get(r *request) (*warmSession, error) {
+func (all *warmSessions) get(r *request, open func(settings) (*session, error)) (*warmSession, error) {
 	copied := slices.DeleteFunc(slices.Clone(r.Tables), func(t tableInfo) bool { return t.Copy == "" })
 	key := r.Settings.Scratch
 	for _, t := range copied {
@@ -72,7 +72,7 @@ func (all *warmSessions) get(r *request) (*warmSession, error) {
 	if all.makeRoom(s); s != nil {
 		return s, nil
 	}
-	opened, err := openSession(r.Settings)
+	opened, err := open(r.Settings)
 	if err != nil {
 		return nil, err
 	}

@@ -40,6 +40,7 @@ func init() {
 	}()
 	enlargePipes(requests, replies)
 	w := &worker{wire: newWire(requests, replies)}
+	w.folder.spare = &w.spare
 	if err := w.serve(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		exit(1)
@@ -55,6 +56,7 @@ type worker struct {
 	*wire
 	folder  folder // remembers the layouts of large files
 	warm    warmSessions
+	spare   spareSession
 	loading bool // the server is still sending a table
 }
 
@@ -83,6 +85,7 @@ func (w *worker) serve() error {
 		if err := w.send(message{Kind: msgDone, Result: &res}); err != nil || res.Exiting {
 			return err
 		}
+		w.spare.renew()
 	}
 }
 
