@@ -43,6 +43,14 @@ if [ -n "$left_out" ] && [ -n "${CI:-}" ]; then
   exit 1
 fi
 
+# Linking DuckDB into each test binary takes most of a short run, and these linkers are faster than the default.
+for linker in mold gold; do
+  if [ "$(uname)" = Linux ] && command -v "ld.$linker" >/dev/null; then
+    set -- "-ldflags=-extldflags=-fuse-ld=$linker" "${@:-./...}"
+    break
+  fi
+done
+
 echo "Running the tests. The first build of DuckDB takes a few minutes."
 status=0
 go test -timeout 15m "${@:-./...}" || status=$?

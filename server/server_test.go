@@ -82,7 +82,7 @@ func TestAKeyMayHoldWhatAPathCannot(t *testing.T) {
 }
 
 func TestAnAPIGoesFromRegistrationToDeletion(t *testing.T) {
-	s := apptest.Start(t)
+	s := apptest.StartEvenIfShort(t)
 	s.WriteFile("sales.csv", "day,amount", "2026-01-01,1", "2026-01-09,2")
 	const sales = "primary_key: day\ntime_column: day\nlookback: 1d\nschedule: '@every 1000h'\nbackfill_sql: SELECT * FROM sales\n"
 	created := s.Call("PUT /v1/apis/sales?wait=true", sales+"description: Daily takings").Want(201)

@@ -36,6 +36,13 @@ type Server struct {
 // Start runs a server until the test ends. Each change may alter the default settings.
 func Start(t testing.TB, changes ...func(*config.Config)) *Server {
 	t.Helper()
+	SkipIfShort(t)
+	return StartEvenIfShort(t, changes...)
+}
+
+// StartEvenIfShort is Start for the few tests that try the whole server under -short.
+func StartEvenIfShort(t testing.TB, changes ...func(*config.Config)) *Server {
+	t.Helper()
 	home := t.TempDir()
 	s := &Server{Client: Connect(t, "", ""), Config: config.Default(), Files: filepath.Join(home, "files")}
 	if err := os.Mkdir(s.Files, 0o700); err != nil {

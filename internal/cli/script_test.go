@@ -28,6 +28,9 @@ func TestMain(m *testing.M) {
 
 // Each script has a server of its own, whose source is the script's folder files.
 func TestScripts(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {
@@ -62,6 +65,9 @@ func TestScripts(t *testing.T) {
 }
 
 func TestTheTutorialAndThenTheCommandLinesExamplesRun(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	t.Parallel()
 	var page []byte
 	for _, name := range []string{"tutorial.md", "cli.md"} {

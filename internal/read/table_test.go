@@ -165,6 +165,9 @@ func (c *copied) change(r *rand.Rand) {
 }
 
 func TestACopyFollowsVersionsByTheDifferenceInBothDirections(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	t.Parallel()
 	c, r := newCopied(t, 1<<30), rand.New(rand.NewPCG(1, 2))
 	first := c.publish()
@@ -304,6 +307,9 @@ func TestALostOrDamagedCopyIsRebuilt(t *testing.T) {
 }
 
 func TestCopiesStayWithinTheirBound(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	t.Parallel()
 	roomy := newCopied(t, 1<<30)
 	roomy.expectRows(roomy.publish())

@@ -171,7 +171,8 @@ func (a actor) readVersion(request string) {
 // Whatever editors do meanwhile, each read is of one version, and the marked value
 // reaches nobody who may not read it.
 func TestConcurrentEditsAndReads(t *testing.T) {
-	w := onDuckDB(t, func(c *service.Config) {
+	t.Parallel()
+	w := duckWorld(t, t.TempDir(), func(c *service.Config) {
 		c.Sources = map[string]service.Source{"default": {Engine: &generations{Engine: c.Sources["default"].Engine}}}
 		c.KeepVersions = time.Millisecond // so that versions are freed under the readers
 	})

@@ -114,6 +114,9 @@ func (s lateSource) advice(name string) costing.Advice {
 
 // A row that arrives n days late is first seen from the coverage of the day before, so it needs n-1.
 func TestTheAdviceFindsKnownLatenessAndPricesIt(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	const days = 16
 	for late, need := range map[lateness]int{noLateness: 0, fixedDelay: 4, longTail: 20, midShift: 6} {
 		t.Run(late.name, func(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 
 	"tideline/costing"
 	"tideline/internal/api"
+	"tideline/internal/apptest"
 	"tideline/internal/auth"
 	"tideline/internal/engine"
 	"tideline/internal/engine/duckdb"
@@ -80,6 +81,7 @@ var trinoOnly = regexp.MustCompile(` WITH \(partitioning.*$|\(6\)`)
 
 func onDuckDB(t *testing.T, changes ...func(*service.Config)) *world {
 	t.Helper()
+	apptest.SkipIfShort(t)
 	t.Parallel()
 	return duckWorld(t, t.TempDir(), changes...)
 }

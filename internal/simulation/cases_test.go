@@ -14,6 +14,9 @@ import (
 // Cases that random histories meet seldom or never. Each is a backfill and then a
 // refresh of a source that has not changed, on DuckDB.
 func TestRareResultsAreLoadedWholeAndKept(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	if !duckdb.Available {
 		t.Skip("this build has no DuckDB")
 	}

@@ -361,6 +361,9 @@ func TestShapesOfSQLAreRefusedOnlyIfTheyDependOnTheirWindow(t *testing.T) {
 }
 
 func TestTheSimulationFailsWithoutTheCheck(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	t.Parallel()
 	var histories []*shapeHistory
 	for seed := uint64(1); len(histories) < 12; seed++ {
