@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -59,6 +60,7 @@ const (
   {{ if gt .Start.Day 1 }} AND (SELECT count(*) FROM gate, range(steps) AS r(i) WHERE i % 7 = 0) > 0 {{ end }}'}`
 	// cumulative is window-dependent, which its backfill finds and stores.
 	cumulative = `{primary_key: day, time_column: day, lookback: 1d, backfill_sql: 'SELECT day, sum(n) OVER (ORDER BY day) AS value FROM days WHERE {{ window "day" }}'}`
+	ahead      = `{primary_key: n, time_column: day, lookback: 1d, backfill_sql: 'SELECT day, n FROM (FROM days UNION ALL SELECT NULL, 0) WHERE {{ window "day" }}'}`
 	watched    = `{primary_key: day, time_column: day, watch: true, backfill_sql: 'SELECT day, n FROM days WHERE {{ window "day" }}'}`
 	filtered   = `{primary_key: id, policy: full, snapshots: {every: load, keep: 3}, row_filter: {%s: shop},
   backfill_sql: 'SELECT id, id %% 2 AS shop, id %% 3 AS branch, g FROM state, range(6) AS r(id)'}`
@@ -81,22 +83,35 @@ func writeFormat2(s *site, p *server, r *recording) (requests []string) {
 	}})
 	must(s.t, err)
 	p.Call("POST /v1/apply", string(project)).Want(http.StatusOK)
-	for _, api := range []string{"filtered", "watched", "cumulative"} {
-		p.Refresh(api, at(6))
-		requests = append(requests, "apis/"+api, "apis/"+api+"/runs", "apis/"+api+"/ledger", "apis/"+api+"/export?format=csv")
+	for _, name := range []string{"filtered", "watched", "cumulative"} {
+		p.Refresh(name, at(6))
+		requests = append(requests, "apis/"+name, "apis/"+name+"/runs", "apis/"+name+"/ledger", "apis/"+name+"/export?format=csv")
 	}
 	wantWords(s.t, string(p.Call("GET /v1/apis/cumulative", "").Body), "window_dependent")
 	p.Refresh("watched", at(6))
 
 	// The first snapshot keeps the filter that it was loaded with.
-	p.Call("PUT /v1/apis/filtered?run=false", fmt.Sprintf(filtered, "shop")).Want(http.StatusOK)
+	p.Call("PUT /v1/apis/filtered?rebuild=true&run=false", strings.Replace(fmt.Sprintf(filtered, "shop"), ", g FROM", ", g + 1 AS g FROM", 1)).Want(http.StatusOK)
 	p.Refresh("filtered", at(7))
 	r.Tokens["customer"] = p.TokenFrom(`{"name": "customer", "role": "reader", "apis": ["filtered"], "endpoints": ["total"], "claims": {"shop": 1}}`).Token
 
 	// Until its rebuild, this one's rows keep the access that they were loaded under.
 	p.Publish("opened", "{primary_key: id, policy: full, sensitivity: confidential, backfill_sql: SELECT 1 AS id}")
 	p.Call("PUT /v1/apis/opened?rebuild=true&run=false", "{primary_key: id, policy: full, access: public, backfill_sql: SELECT 2 AS id}").Want(http.StatusOK)
-	return append(requests, "apis/opened", "endpoints/total")
+
+	// This one's rows come from a ref that it has dropped, and its new owner has no right to them.
+	p.Publish("orphan", `{primary_key: day, backfill_sql: 'SELECT day FROM {{ ref "probed" }}'}`)
+	p.Call("PUT /v1/apis/orphan?rebuild=false", "{primary_key: day, policy: full, backfill_sql: SELECT day FROM days}").Want(http.StatusOK)
+	heir := p.TokenFrom(`{"name": "heir", "role": "editor", "apis": ["orphan"]}`)
+	heir.Call("POST /v1/apis/orphan/takeover", "").Want(http.StatusOK)
+	p.Call("DELETE /v1/tokens/heir", "").Want(http.StatusNoContent)
+	r.Tokens["heir"] = p.NewToken("heir", "editor").Token
+
+	// A row with no time, and one in a period to come, are noted in the coverage.
+	p.register("ahead", ahead)
+	p.Refresh("ahead", at(4))
+	p.Refresh("ahead", at(5))
+	return append(requests, "apis/opened", "apis/orphan", "apis/ahead", "apis/ahead/runs", "endpoints/total")
 }
 
 // writeSample fills a site with every kind of record.
@@ -116,8 +131,8 @@ func writeSample(s *site) {
 	p.register("stuck", stuck)
 	p.register("numbered", "{policy: append, backfill_sql: 'SELECT g FROM state'}")
 	p.Call("POST /v1/apis/probed/pause", "").Want(http.StatusOK)
-	for _, api := range []string{"types", "probed", "tuned", "numbered", "removed"} {
-		p.Refresh(api, at(6))
+	for _, name := range []string{"types", "probed", "tuned", "numbered", "removed"} {
+		p.Refresh(name, at(6))
 	}
 	p.Call("DELETE /v1/apis/removed", "").Want(http.StatusNoContent)
 	p.register("child", newest("types"))
@@ -132,8 +147,8 @@ func writeSample(s *site) {
 			}
 			compacted.CompareAndSwap(false, e.Step == "compaction")
 		})
-		for _, api := range []string{"types", "probed", "tuned", "numbered"} {
-			p.Refresh(api, at(5+g))
+		for _, name := range []string{"types", "probed", "tuned", "numbered"} {
+			p.Refresh(name, at(5+g))
 		}
 	}
 	if compacted.Load() {
@@ -147,9 +162,9 @@ func writeSample(s *site) {
 		"apis/types/export?format=csv&day=eq.2025-01-03&select=id", "apis/types/rows/52",
 		"apis/types/rows?limit=2&cursor=" + p.Call("GET /v1/apis/types/rows?limit=2", "").Field("meta.next")}
 	days := fmt.Sprintf("?start=%s&end=%s", time.Now().AddDate(0, 0, -2).Format(time.DateOnly), time.Now().AddDate(0, 0, 2).Format(time.DateOnly))
-	for _, api := range []string{"types", "child", "probed", "tuned", "numbered"} {
+	for _, name := range []string{"types", "child", "probed", "tuned", "numbered"} {
 		for _, part := range []string{"", "/definitions", "/runs", "/snapshots", "/timeline", "/ledger", "/cost" + days, "/export?format=ndjson"} {
-			requests = append(requests, "apis/"+api+part)
+			requests = append(requests, "apis/"+name+part)
 		}
 	}
 	for _, path := range append(append(requests, newer...), "apis/tuned/lookback") {

@@ -101,8 +101,8 @@ func checkSample(s *site, r recording, resumes bool) {
 	p.As("").Call("GET /v1/apis/types/rows/0", "").Want(http.StatusOK)
 	p.As("").Call("GET /v1/apis/types/rows/2", "").Want(http.StatusNotFound) // hidden
 
-	if token := r.Tokens["customer"]; token != "" {
-		checkFormat2(p, token)
+	if r.Tokens["customer"] != "" {
+		checkFormat2(p, r.Tokens)
 	}
 
 	if run := p.runNow(r.Interrupted, ""); run.Error == nil || run.Error.Code != fault.Interrupted || !run.Cost.Unknown {
@@ -129,25 +129,29 @@ func checkSample(s *site, r recording, resumes bool) {
 	wantWords(t, strings.ReplaceAll(p.export("numbered"), "\r", ""), "1,1\n2,2\n3,3\n4,4\n")
 	p.As(r.Tokens["editor"]).Refresh("tuned", `{"kind": "repair"}`)
 	p.Refresh("stuck", `{"kind": "repair", "start": "2025-01-02", "end": "2025-01-03"}`)
-	for _, api := range []string{"types", "probed", "tuned", "stuck"} {
-		run := p.Refresh(api, `{"kind": "verify"}`)
+	for _, name := range []string{"types", "probed", "tuned", "stuck"} {
+		run := p.Refresh(name, `{"kind": "verify"}`)
 		if run.Field("drift.missing")+run.Field("drift.extra")+run.Field("drift.changed") != "000" {
-			t.Errorf("%s differs from its source: %s", api, run.Field("drift"))
+			t.Errorf("%s differs from its source: %s", name, run.Field("drift"))
 		}
 	}
 	p.stop()
 }
 
-func checkFormat2(p *server, customer string) {
+func checkFormat2(p *server, tokens map[string]string) {
 	for request, want := range map[string]string{
-		"GET /v1/apis/filtered/rows?format=csv&select=id": "id 1 3 5",
-		"GET /v1/endpoints/total/rows?format=csv&n=10":    "n 13",
+		"GET /v1/apis/filtered/rows?format=csv&select=id":            "id 1 3 5",
+		"GET /v1/apis/filtered/rows?format=csv&select=id&snapshot=1": "id 1",
+		"GET /v1/endpoints/total/rows?format=csv&n=10":               "n 13",
 	} {
-		if got := strings.Fields(string(p.As(customer).Call(request, "").Want(http.StatusOK).Body)); strings.Join(got, " ") != want {
+		if got := strings.Fields(string(p.As(tokens["customer"]).Call(request, "").Want(http.StatusOK).Body)); strings.Join(got, " ") != want {
 			p.t.Errorf("%s gives the customer %q", request, got)
 		}
 	}
 	p.As("").Call("GET /v1/apis/opened/rows", "").Want(http.StatusUnauthorized)
+	p.As(tokens["heir"]).Call("GET /v1/apis/orphan/rows", "").Want(http.StatusForbidden)
+	p.Refresh("orphan", "")
+	p.As(tokens["heir"]).Call("GET /v1/apis/orphan/rows", "").Want(http.StatusOK)
 	p.Refresh("opened", "")
 	p.As("").Call("GET /v1/apis/opened/rows/2", "").Want(http.StatusOK)
 	p.Refresh("watched", at(8))
