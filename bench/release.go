@@ -2,6 +2,9 @@ package main
 
 import "time"
 
+// closeRounds multiplies the rounds, since the two sides differ by less than the machine's speed wanders.
+const closeRounds = 3
+
 // measureRelease compares reads and merges with those of an earlier binary.
 func measureRelease(b *bench) {
 	if b.release == "" {
@@ -18,8 +21,8 @@ func measureRelease(b *bench) {
 
 	for _, kind := range []struct{ name, path string }{{"one row", rowPath}, {"a 100-row page", pagePath}} {
 		sides := []func() float64{b.peak(ours.load(kind.path, keys)), b.peak(earlier.load(kind.path, keys))}
-		alternate(1, sides...) // to warm each
-		taken := alternate(b.rounds, sides...)
+		alternate(2, sides...) // until each heap has grown to its goal
+		taken := alternate(closeRounds*b.rounds, sides...)
 		report(kind.name+", against the release", perSecond, taken[0], taken[1], atLeast(1))
 	}
 
@@ -30,6 +33,6 @@ func measureRelease(b *bench) {
 			return timed(func() { r.run(apiName, "refresh", asOf, windowRows) })
 		}
 	}
-	taken := alternate(b.merges, merges(ours), merges(earlier))
+	taken := alternate(closeRounds*b.merges, merges(ours), merges(earlier))
 	report("a whole refresh that changes 10k rows, against the release", milliseconds, taken[0], taken[1], atMost(1))
 }

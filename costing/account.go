@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"tideline/internal/display"
 	"tideline/internal/fault"
 )
 
@@ -131,8 +132,8 @@ func notCheaper(spent, full float64) []fault.Warning {
 		return nil
 	}
 	return []fault.Warning{fault.Warn("not_cheaper",
-		"An incremental refresh costs %.0f CU against %.0f CU for a full one, so it saves less than half. "+
-			"Filter each large table on its partition column, shorten the lookback, or use policy: full.", spent, full)}
+		"An incremental refresh costs %s CU against %s CU for a full one, so it saves less than half. "+
+			"Filter each large table on its partition column, shorten the lookback, or use policy: full.", display.Units(&spent), display.Units(&full))}
 }
 
 // Projection is the cost of 30 days at an API's schedule, both ways.

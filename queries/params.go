@@ -144,9 +144,10 @@ func compileParam(name string, d Param, zone *time.Location) (ParamSpec, *fault.
 			return p, invalid(field+"."+declared.key, "Give a value that fits the parameter's type and limits.", "%v", err)
 		}
 		*declared.into = values
-		if declared.key == "min" {
+		switch declared.key {
+		case "min":
 			p.Min = values[0]
-		} else if declared.key == "max" {
+		case "max":
 			p.Max = values[0]
 		}
 	}

@@ -25,8 +25,8 @@ func (s *server) listAPIs(c *gin.Context, caller auth.Caller) error {
 // One who may not write definitions is told that, and not what is wrong with theirs.
 func (s *server) readDefinition(c *gin.Context, caller auth.Caller, name string) (queries.Definition, error) {
 	body, err := readBody(c)
-	if _, refused := s.service.Sources(caller); refused != nil || err != nil {
-		return queries.Definition{}, cmp.Or(refused, err)
+	if err := cmp.Or(auth.AuthorizeRole(caller, auth.Author), err); err != nil {
+		return queries.Definition{}, err
 	}
 	return queries.Parse(body, name)
 }

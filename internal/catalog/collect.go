@@ -28,11 +28,11 @@ func NewCollector(c *Catalog, keep time.Duration, log *slog.Logger) *Collector {
 	for _, e := range c.View().All() {
 		col.changed[e.Table] = c.now()
 	}
-	c.Subscribe(col.hear)
+	c.Subscribe(col.onCommit)
 	return col
 }
 
-func (c *Collector) hear(e Event) {
+func (c *Collector) onCommit(e Event) {
 	was, now := e.Before, e.After
 	if was != nil && now != nil && (was.Version != now.Version || was.LastSnapshot != now.LastSnapshot || was.Revision != now.Revision) {
 		c.mu.Lock()

@@ -2,13 +2,13 @@ package register
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"tideline/cache"
 	"tideline/internal/catalog"
+	"tideline/internal/display"
 	"tideline/internal/fault"
 	"tideline/internal/refresh"
 	"tideline/internal/table"
@@ -103,7 +103,7 @@ func (e *edit) pinRows() (err error) {
 func (e *edit) rebuildRequired(fields []string, why, otherwise string) *fault.Error {
 	cu, cost := e.before.BackfillCU(), ""
 	if cu != nil {
-		cost = fmt.Sprintf("; the last backfill cost %.0f CU", *cu)
+		cost = "; the last backfill cost " + display.Units(cu) + " CU"
 	}
 	err := fault.New(fault.RebuildRequired, "%s needs a rebuild: %s%s", e.Spec.Name, why, cost).
 		WithHint("Nothing was changed. Apply it again with rebuild=true, and the old rows serve until the new ones are loaded, %s.", otherwise)

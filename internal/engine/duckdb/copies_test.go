@@ -54,12 +54,8 @@ func copiedTable(r *enginetest.Result, id uint64, reads *int) engine.Table {
 
 func TestEveryValueComesBackFromACopyUnchanged(t *testing.T) {
 	files, _ := over(t, nil)
-	var own []string
-	for i, v := range ownValues {
-		own = append(own, v.SQL+" AS v"+strings.Repeat("v", i))
-	}
 	for _, sql := range []string{
-		"SELECT 1 AS deleted, " + strings.Join(own, ", "),
+		"SELECT 1 AS deleted, " + ownValuesAsColumns(),
 		"SELECT row_number() OVER () AS c1, * EXCLUDE (bignum) FROM test_all_types()",
 	} {
 		want, _ := enginetest.Fetch(t, files, enginetest.Query(sql))

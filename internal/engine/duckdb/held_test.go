@@ -38,14 +38,18 @@ func overTables(t testing.TB, c Config, tables ...engine.Table) engine.Engine {
 	return e
 }
 
-func TestEveryValueComesBackFromAHeldTableUnchanged(t *testing.T) {
-	files, _ := over(t, nil)
+func ownValuesAsColumns() string {
 	var own []string
 	for i, v := range ownValues {
 		own = append(own, v.SQL+" AS v"+strings.Repeat("v", i))
 	}
+	return strings.Join(own, ", ")
+}
+
+func TestEveryValueComesBackFromAHeldTableUnchanged(t *testing.T) {
+	files, _ := over(t, nil)
 	for _, sql := range []string{
-		"SELECT " + strings.Join(own, ", "),
+		"SELECT " + ownValuesAsColumns(),
 		"SELECT * EXCLUDE (bignum) FROM test_all_types()",
 		"SELECT i, if(i % 3 > 0, [{s: repeat('x', i % 30), m: MAP {i: [i, NULL]}}, NULL], NULL) AS l FROM range(5000) t(i)",
 	} {
