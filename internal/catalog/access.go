@@ -18,14 +18,14 @@ type inheritance struct {
 	restricted queries.Sensitivity
 	sensitive  []*auth.Resource
 	filtered   bool // some ancestor has a row filter
-	hasOldRows bool // the current rows of some ancestor are under a Restriction
+	hasOldRows bool // some of the ancestors' rows that it reads are under a Restriction
 }
 
 func (in *inheritance) add(parent *Entry, withSnapshots bool) {
-	in.restricted = max(in.restricted, parent.parents.restricted)
+	in.restricted, in.hasOldRows = max(in.restricted, parent.parents.restricted), in.hasOldRows || parent.parents.hasOldRows
 	for _, r := range parent.Restrictions {
 		if r.coversCurrentRows() || (withSnapshots && parent.hasSnapshotThrough(r.Until.Version)) {
-			in.restricted = max(in.restricted, r.Sensitivity)
+			in.restricted, in.hasOldRows = max(in.restricted, r.Sensitivity), true
 		}
 	}
 	access := parent.accessOfRef(withSnapshots)
@@ -34,7 +34,6 @@ func (in *inheritance) add(parent *Entry, withSnapshots bool) {
 	}
 	in.level = max(in.level, access.Sensitivity)
 	in.filtered = in.filtered || parent.parents.filtered || access.RowFiltered
-	in.hasOldRows = in.hasOldRows || parent.parents.hasOldRows || slices.ContainsFunc(parent.Restrictions, Restriction.coversCurrentRows)
 }
 
 func (e *Entry) hasSnapshotThrough(version uint64) bool {
@@ -142,6 +141,12 @@ func (e *Entry) MayReadRun(c auth.Caller, number uint64) bool {
 // AccessHeldBack reports whether the current rows are served more strictly than is declared.
 func (e *Entry) AccessHeldBack() bool {
 	return e.Access.Sensitivity > e.DeclaredLevel || (e.Public && !e.Access.Public)
+}
+
+// SnapshotsHeldBack counts the snapshots that are served more strictly than the current rows.
+func (e *Entry) SnapshotsHeldBack() int {
+	first := e.firstVersion(0)
+	return len(slices.DeleteFunc(slices.Clone(e.Snapshots), func(s Snapshot) bool { return s.Version >= first }))
 }
 
 // RefAccess says who may read all that a ref reaches. With snapshots, that can be fewer than may read the API.

@@ -45,7 +45,10 @@ func isSubset(some, all []string) bool {
 // supersedes reports whether a newer restriction makes an older one needless. One
 // that covers the current rows may yet be lifted, so it supersedes none that has ended.
 func (r Restriction) supersedes(old Restriction) bool {
-	return !r.stricterThan(old) && !old.stricterThan(r) && r.FromRefs == old.FromRefs && (!r.coversCurrentRows() || old.coversCurrentRows())
+	if r.stricterThan(old) || old.stricterThan(r) || r.FromRefs != old.FromRefs || r.coversCurrentRows() != old.coversCurrentRows() {
+		return false
+	}
+	return r.coversCurrentRows() || (r.Until.Version >= old.Until.Version && r.Until.Run >= old.Until.Run)
 }
 
 // restrict adds a restriction, unless it shuts out nobody.
@@ -64,7 +67,11 @@ func (d *Declared) declaredAccess() Restriction {
 func (e *Entry) updateRestrictions(old *Entry, before *View, c change) bool {
 	e.restrictForLostParents(old, before)
 	if c.newMeaning {
-		e.restrict(old.declaredAccess())
+		was := old.declaredAccess()
+		if old.RebuildPending && old.Loaded != nil {
+			was.Until = &Until{Run: e.Runs} // no row was loaded under that definition, but a run may have met some
+		}
+		e.restrict(was)
 	}
 	if e.Owner != old.Owner {
 		e.excludeNewOwner()
@@ -124,7 +131,9 @@ func (e *Entry) endRestrictions(old *Entry, replaced bool) {
 			until.Run--
 		}
 	}
-	for _, r := range e.Restrictions {
+	all := e.Restrictions
+	e.Restrictions = slices.DeleteFunc(slices.Clone(all), Restriction.coversCurrentRows)
+	for _, r := range all {
 		if !r.coversCurrentRows() {
 			continue
 		}

@@ -12,6 +12,7 @@ import (
 	"tideline/internal/period"
 	"tideline/internal/plan"
 	"tideline/internal/refresh"
+	"tideline/templates"
 )
 
 // Run is a run as it is stored. api.Run is what callers are shown of it.
@@ -34,6 +35,9 @@ type Run struct {
 	CreatedAt time.Time       `json:"created_at"`
 	StartedAt *time.Time      `json:"started_at"`
 	EndedAt   *time.Time      `json:"ended_at"`
+
+	// Refs are those of the definition that it ran, which its SQL and errors may speak of.
+	Refs []templates.Ref `json:"refs,omitempty"`
 
 	// These are set under watch.
 	Inputs  []plan.Input `json:"inputs,omitempty"`

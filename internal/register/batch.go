@@ -11,6 +11,7 @@ import (
 	"tideline/internal/api"
 	"tideline/internal/auth"
 	"tideline/internal/catalog"
+	"tideline/internal/display"
 	"tideline/internal/fault"
 	"tideline/internal/plan"
 	"tideline/internal/records"
@@ -224,7 +225,11 @@ func (b *batch) wouldBreak(draft *catalog.Draft, member *catalog.Entry, cause er
 func (r Request) accessWarnings(view *catalog.View, before, e *catalog.Entry) (warnings []fault.Warning) {
 	if e.AccessHeldBack() && e.Version > 0 {
 		warnings = append(warnings, fault.Warn("old_access_kept",
-			"The cached rows were loaded under a stricter access, and keep it until a rebuild has replaced them."))
+			"The cached rows, or rows that they are built on, were loaded under a stricter access. It holds until those have been replaced."))
+	}
+	if held := e.SnapshotsHeldBack(); before != nil && held > before.SnapshotsHeldBack() {
+		warnings = append(warnings, fault.Warn("old_access_kept",
+			"The access and row_filter of an earlier definition still hold for %s from before its rebuild.", display.Plural(held, "snapshot")))
 	}
 	return append(warnings, r.rowFilterWarnings(view, before, e)...)
 }

@@ -39,12 +39,14 @@ func (p presenter) run(r catalog.Run) api.Run {
 	}
 	table, number := catalog.ParseRunID(r.ID)
 	e := p.view.ByTable(table)
-	if e != nil && !p.view.MayReadRefs(p.caller, e.Refs) {
+	// A run of format 1 has no refs of its own.
+	readsRefs := p.view.MayReadRefs(p.caller, r.Refs) && (e == nil || p.view.MayReadRefs(p.caller, e.Refs))
+	if !readsRefs {
 		for i := range out.Queries {
 			out.Queries[i].SQL = hiddenSQL(out.Queries[i].SQL)
 		}
 	}
-	if !p.mayReadRun(e, number) {
+	if !readsRefs || !p.mayReadRun(e, number) {
 		hideValues(&out)
 	} else if err := r.Error; err != nil && err.Details.API != "" && err.Details.API != r.API && !p.mayReadCause(r) {
 		out.Error = hideOtherAPI(r.API, err)

@@ -182,6 +182,13 @@ func TestTheGranteeOfAChildIsNotToldOfItsParent(t *testing.T) {
 	w.refused(err, fault.Forbidden, "built on")
 	w.wantMarked(false, asJSON(err))
 	w.wantMarked(true, asJSON(w.Revisions(ana, "t", api.Page{})))
+
+	w.putAs(ana, "t", harmlessSQL, true)
+	w.refresh("t", "")
+	for _, c := range []auth.Caller{ben, guest} {
+		w.wantMarked(false, asJSON(w.ListRuns(c, "t", api.Page{})))
+		w.wantMarked(false, asJSON(w.Revisions(c, "t", api.Page{})))
+	}
 }
 
 func TestARunRebuildsNoOtherParentThatItsCallerCouldNotRun(t *testing.T) {
@@ -211,4 +218,39 @@ func TestOnlyAnAdminChangesWhatTheParentOfACertifiedAPIReads(t *testing.T) {
 	w.refused(err, fault.Forbidden, "admin", "certified")
 	w.putAs(ana, "t", "description: Calm | endorsement: promoted | "+harmlessSQL)
 	w.put("t", other, true)
+}
+
+func TestAChildOfAllSnapshotsIsNotPublicWhileTheOldOnesAreKept(t *testing.T) {
+	w := onDuckDB(t)
+	const history = `backfill_sql: SELECT max(v) AS v FROM {{ ref "t" "all" }}`
+	w.put("t", strings.Replace(secretRows, "sensitivity: restricted", "access: token", 1))
+	w.put("child", history)
+	w.refresh("t", "")
+	w.put("t", harmlessSQL, true)
+	w.put("child", "access: public | "+history)
+	w.refresh("t", "")
+	w.wantExport(nobody, "child", "unauthorized")
+
+	// A later change of access alone does not open the old snapshot either, and says so.
+	w.wantWarnings(w.put("t", publicRows).Warnings, "old_access_kept")
+	w.wantExport(nobody, "t?snapshot=all&select=v", "calm")
+
+	w.put("t", strings.Replace(publicRows, "keep: 9", "keep: 1", 1))
+	w.refresh("t", "")
+	w.wantExport(nobody, "child?select=v", "calm")
+}
+
+func TestUndoingAPendingRebuildUndoesItsAccessToo(t *testing.T) {
+	w := onDuckDB(t)
+	w.putAs(ana, "t", publicRows)
+	w.putAs(ben, "child", childOfT)
+	w.refresh("t", "")
+	w.putAs(ana, "t", strings.Replace(secretRows, " AS v", " AS v FROM range(2)", 1), true)
+	w.fails("t", "", fault.DuplicateKey)
+	w.putAs(ana, "t", publicRows)
+	w.wantExport(nobody, "t", "1,calm")
+	w.wantExport(ben, "child", "1,calm")
+	shown, err := w.Get(ben, "t")
+	w.ok(err)
+	w.refused(shown.LastRun.Error, fault.DuplicateKey, "hidden")
 }
