@@ -40,10 +40,10 @@ func (e *Entry) hasSnapshotThrough(version uint64) bool {
 	return len(e.Snapshots) > 0 && e.Snapshots[0].Version <= version
 }
 
-// earlierRows are the versions and runs that are served more strictly than the current rows.
+// earlierRows are the versions up to through, which are served more strictly than the current rows.
 type earlierRows struct {
-	Until
-	access *auth.Resource
+	through uint64
+	access  *auth.Resource
 }
 
 // setAccess combines what is declared, what is inherited and the restrictions.
@@ -61,14 +61,12 @@ func (e *Entry) setAccess() {
 	}
 	access.RowFiltered = len(e.RowFilter)+len(e.olderFilters()) > 0
 	e.Access = new(access)
-	slices.SortStableFunc(ended, func(a, b Restriction) int {
-		return cmp.Or(cmp.Compare(b.Until.Version, a.Until.Version), cmp.Compare(b.Until.Run, a.Until.Run))
-	})
+	slices.SortStableFunc(ended, func(a, b Restriction) int { return cmp.Compare(b.Until.Version, a.Until.Version) })
 	for _, r := range ended {
 		newer := Restriction{Public: access.Public, Sensitivity: access.Sensitivity, Filter: e.RowFilter, Grants: auth.GrantsNeeded(e.Owner, access.SensitiveParents)}
 		if r.stricterThan(newer) {
 			access = r.narrow(access)
-			e.earlier = append(e.earlier, earlierRows{Until: *r.Until, access: new(access)})
+			e.earlier = append(e.earlier, earlierRows{through: r.Until.Version, access: new(access)})
 		}
 	}
 	e.sources = make([]atomic.Pointer[read.Source], len(e.earlier)+1)
@@ -87,7 +85,7 @@ func (r Restriction) narrow(access auth.Resource) auth.Resource {
 
 // withSnapshots counts the first of e.earlier, which is newest first, that still have a snapshot.
 func (e *Entry) withSnapshots() (n int) {
-	for n < len(e.earlier) && e.hasSnapshotThrough(e.earlier[n].Version) {
+	for n < len(e.earlier) && e.hasSnapshotThrough(e.earlier[n].through) {
 		n++
 	}
 	return n
@@ -122,7 +120,7 @@ func (e *Entry) firstVersion(n int) uint64 {
 	if n == len(e.earlier) {
 		return 0
 	}
-	return e.earlier[n].Version + 1
+	return e.earlier[n].through + 1
 }
 
 // SnapshotsFor lists the snapshots that a caller who may read the current rows may read too.
@@ -133,8 +131,8 @@ func (e *Entry) SnapshotsFor(c auth.Caller) []Snapshot {
 
 // MayReadRun reports whether the caller may see the values that a run met, in its error or its samples.
 func (e *Entry) MayReadRun(c auth.Caller, number uint64) bool {
-	return auth.Allowed(c, auth.ReadRows, e.Access) && !slices.ContainsFunc(e.earlier, func(rows earlierRows) bool {
-		return number <= rows.Run && !auth.Allowed(c, auth.ReadRows, rows.access)
+	return auth.Allowed(c, auth.ReadRows, e.Access) && !slices.ContainsFunc(e.Restrictions, func(r Restriction) bool {
+		return !r.coversCurrentRows() && number <= r.Until.Run && !auth.Allowed(c, auth.ReadRows, new(r.narrow(*e.Access)))
 	})
 }
 

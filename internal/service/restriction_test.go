@@ -242,7 +242,10 @@ func TestAChildOfAllSnapshotsIsNotPublicWhileTheOldOnesAreKept(t *testing.T) {
 
 func TestUndoingAPendingRebuildUndoesItsAccessToo(t *testing.T) {
 	w := onDuckDB(t)
-	w.putAs(ana, "t", publicRows)
+	w.putAs(ana, "t", secretRows) // an older restriction of the same access, which covers fewer runs
+	w.refresh("t", "")
+	w.putAs(ana, "t", publicRows, true)
+	w.refresh("t", "")
 	w.putAs(ben, "child", childOfT)
 	w.refresh("t", "")
 	w.putAs(ana, "t", strings.Replace(secretRows, " AS v", " AS v FROM range(2)", 1), true)
