@@ -124,8 +124,11 @@ func (e *Entry) firstVersion(n int) uint64 {
 }
 
 // SnapshotsFor lists the snapshots that a caller who may read the current rows may read too.
-func (e *Entry) SnapshotsFor(c auth.Caller) []Snapshot {
-	first := e.firstVersion(e.readableEarlier(c))
+func (e *Entry) SnapshotsFor(c auth.Caller) []Snapshot { return e.openSnapshots(e.readableEarlier(c)) }
+
+// openSnapshots lists those that are open to a reader of the first n of e.earlier.
+func (e *Entry) openSnapshots(n int) []Snapshot {
+	first := e.firstVersion(n)
 	return slices.DeleteFunc(slices.Clone(e.Snapshots), func(s Snapshot) bool { return s.Version < first })
 }
 
@@ -142,10 +145,7 @@ func (e *Entry) AccessHeldBack() bool {
 }
 
 // SnapshotsHeldBack counts the snapshots that are served more strictly than the current rows.
-func (e *Entry) SnapshotsHeldBack() int {
-	first := e.firstVersion(0)
-	return len(slices.DeleteFunc(slices.Clone(e.Snapshots), func(s Snapshot) bool { return s.Version >= first }))
-}
+func (e *Entry) SnapshotsHeldBack() int { return len(e.Snapshots) - len(e.openSnapshots(0)) }
 
 // RefAccess says who may read all that a ref reaches. With snapshots, that can be fewer than may read the API.
 func (v *View) RefAccess(ref templates.Ref) *auth.Resource {

@@ -39,8 +39,7 @@ func (p presenter) run(r catalog.Run) api.Run {
 	}
 	table, number := catalog.ParseRunID(r.ID)
 	e := p.view.ByTable(table)
-	// A run of format 1 has no refs of its own.
-	readsRefs := p.view.MayReadRefs(p.caller, r.Refs) && (e == nil || p.view.MayReadRefs(p.caller, e.Refs))
+	readsRefs := p.view.MayReadRefs(p.caller, r.Refs) && p.mayReadRefsOf(e) // a run of format 1 has no refs of its own
 	if !readsRefs {
 		for i := range out.Queries {
 			out.Queries[i].SQL = hiddenSQL(out.Queries[i].SQL)
@@ -71,8 +70,12 @@ func (p presenter) mayReadRun(e *catalog.Entry, number uint64) bool {
 	if e == nil {
 		return auth.Allowed(p.caller, auth.Administer, nil)
 	}
-	// An engine's error can quote a column of a parent that the API itself does not show.
-	return e.MayReadRun(p.caller, number) && p.view.MayReadRefs(p.caller, e.Refs)
+	return e.MayReadRun(p.caller, number)
+}
+
+// mayReadRefsOf matters for runs, since an engine's error can quote a column of a parent that the API does not show.
+func (p presenter) mayReadRefsOf(e *catalog.Entry) bool {
+	return e == nil || p.view.MayReadRefs(p.caller, e.Refs)
 }
 
 // mayReadCause reports whether the caller may read all that the API named in a run's error ever held.
@@ -81,7 +84,7 @@ func (p presenter) mayReadCause(r catalog.Run) bool {
 	if other != nil && r.EndedAt != nil && other.CreatedAt.After(*r.EndedAt) {
 		other = nil // a new API has taken the name
 	}
-	return p.mayReadRun(other, 0)
+	return p.mayReadRun(other, 0) && p.mayReadRefsOf(other)
 }
 
 // hideOtherAPI replaces an error that speaks of an API which the caller may not read.

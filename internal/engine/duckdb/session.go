@@ -131,6 +131,12 @@ func (s *session) interruptOn(ctx context.Context) {
 	})
 }
 
+// hasSpilled reports whether DuckDB has made its scratch folder.
+func (s *session) hasSpilled() bool {
+	_, err := os.Stat(s.Scratch)
+	return err == nil
+}
+
 func (s *session) onClose(f func()) { s.undo = append(s.undo, f) }
 
 func (s *session) close() {

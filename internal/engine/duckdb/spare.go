@@ -2,8 +2,6 @@
 
 package duckdb
 
-import "os"
-
 // spareSession has a worker open and close databases between its queries. Each query
 // on a source has a new one, which takes some tens of milliseconds to open and close.
 type spareSession struct {
@@ -26,7 +24,7 @@ func (sp *spareSession) open(with settings) (*session, error) {
 
 // closeLater puts off closing a session, unless it has spilled, or its memory decides whether the worker may stay.
 func (sp *spareSession) closeLater(s *session) {
-	if _, absent := os.Stat(s.Scratch); absent == nil || residentMemory() > smallWorker {
+	if s.hasSpilled() || residentMemory() > smallWorker {
 		s.close()
 	} else {
 		sp.used = s

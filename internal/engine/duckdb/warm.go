@@ -94,7 +94,7 @@ func (all *warmSessions) reset(s *warmSession) {
 	}
 	s.loaded = nil
 	// All sessions share the scratch folder, which the server removes after each query.
-	if _, absent := os.Stat(s.Scratch); err != nil || absent == nil {
+	if err != nil || s.hasSpilled() {
 		all.discard(s)
 	}
 }
